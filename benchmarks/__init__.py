@@ -1,0 +1,1 @@
+"""Speed beside the peers, cost against size, and calibration. See ``python -m benchmarks -h``."""

@@ -1,0 +1,106 @@
+"""Print the Markdown tables of the manual's speed and calibration pages."""
+
+import argparse
+import importlib
+import pkgutil
+import sys
+import time
+from pathlib import Path
+
+import numpy as np
+
+
+def best_time(call, budget=1.0):
+    """The fastest of the warm calls that fit in the budget, in seconds."""
+    times = []
+    while sum(times) < budget and len(times) < 2000:
+        begun = time.perf_counter()
+        call()
+        times.append(time.perf_counter() - begun)
+    return min(times)
+
+
+def peak_megabytes(call):
+    """How far one call raises the resident memory. Linux only."""
+
+    def status(field):
+        return int(Path("/proc/self/status").read_text().split(field)[1].split()[0]) / 1024
+
+    Path("/proc/self/clear_refs").write_text("5")
+    before = status("VmRSS:")
+    call()
+    return status("VmHWM:") - before
+
+
+def duration(seconds):
+    return f"{seconds:.3g} s" if seconds >= 1 else f"{seconds * 1e3:.3g} ms"
+
+
+def speed(module, wanted, options):
+    for race in filter(wanted, module.races()):
+        race.ours()
+        ours, peer = best_time(race.ours), best_time(race.peer)
+        if peer < 10:  # the first call may have been the peer's compilation
+            peer = min(peer, best_time(race.peer))
+        cells = race.job, duration(ours), race.peer_name, duration(peer), f"{peer / ours:.1f}x"
+        yield (*cells, f"{race.target:g}x"), peer / ours >= race.target
+
+
+def scaling(module, wanted, options):
+    for load in filter(wanted, module.loads()):
+        load.prepare(load.sizes[0])()
+        cells = []
+        for size in (size for size in load.sizes if size <= options.largest):
+            call = load.prepare(size)
+            begun = time.perf_counter()
+            memory = peak_megabytes(call)
+            first = time.perf_counter() - begun
+            seconds = first if first > 1 else best_time(call, 0.3)
+            cells.append(f"{size:.0e}: {duration(seconds)}, {memory:.0f} MB".replace("e+0", "e"))
+        yield (load.job, *cells, *[""] * (3 - len(cells))), True
+
+
+def calibration(module, wanted, options):
+    for study in filter(wanted, module.studies()):
+        seeds = range(options.first_seed, options.first_seed + (options.seeds or study.seeds))
+        trials = [study.trial(seed) for seed in seeds]
+        cells, met = [], True
+        for name in trials[0]:
+            mean = np.nanmean([trial[name] for trial in trials], dtype=float)
+            low, high = study.expect.get(name, (-np.inf, np.inf))
+            cells.append(f"{name} {mean:.3g}" + ("" if low <= mean <= high else " (!)"))
+            met &= bool(low <= mean <= high)
+        yield (study.case, str(len(seeds)), "; ".join(cells)), met
+
+
+TABLES = {
+    "speed": (speed, "races", ("job", "noisydyn", "peer", "its time", "ratio", "target")),
+    "scaling": (scaling, "loads", ("job", "small", "medium", "large")),
+    "calibration": (calibration, "studies", ("case", "seeds", "means over the seeds")),
+}
+
+
+def main():
+    parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
+    parser.add_argument("table", choices=TABLES)
+    parser.add_argument("modules", nargs="*", help="such as linear or ode; all by default")
+    parser.add_argument("--only", default="", help="only the rows whose name holds this text")
+    parser.add_argument("--seeds", type=int, help="in place of each study's own number")
+    parser.add_argument("--first-seed", type=int, default=0)
+    parser.add_argument("--largest", type=float, default=np.inf, help="leave out larger sizes")
+    options = parser.parse_intermixed_args()
+    run, offer, columns = TABLES[options.table]
+    found = [each.name for each in pkgutil.iter_modules([str(Path(__file__).parent)])]
+    missed = 0
+    for name in options.modules or [name for name in found if name != "__main__"]:
+        module = importlib.import_module(f"benchmarks.{name}")
+        if hasattr(module, offer):
+            print(f"\n### {name}\n\n| {' | '.join(columns)} |\n{'|---' * len(columns)}|")
+            for cells, met in run(module, lambda row: options.only in row[0], options):
+                print(f"| {' | '.join(cells)} |", flush=True)
+                missed += not met
+    sys.exit(f"{missed} rows miss their target" if missed else 0)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,1 @@
+"""Data containers, errors and the JIT decorator."""

@@ -1,0 +1,102 @@
+"""The door to every fit: the same containers are taken, and the same bad input is refused."""
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from noisydyn.core.arrays import as_floats, check_finite, value_range
+from noisydyn.core.errors import InputError, check_positive
+from noisydyn.core.recording import Recording
+from noisydyn.core.signal import Signal
+from noisydyn.core.types import Array, Data
+
+
+def as_signal(
+    y: Data, *, fs: float | None = None, dt: float | None = None, minimum: int = 2
+) -> Signal:
+    """One channel that can be fitted, with at least ``minimum`` valid samples.
+
+    The values are a copy, so that a fit's lazy results don't change with the caller's array.
+    """
+    signals = as_channels(y, fs=fs, dt=dt)
+    if len(signals) > 1:
+        names = ", ".join(signal.name for signal in signals[:12])
+        raise InputError(f"One channel is needed, but there are {len(signals)}: {names}. Pick one.")
+    check_samples(signals[0].values, minimum)
+    return signals[0]
+
+
+def as_channels(y: Data, *, fs: float | None = None, dt: float | None = None) -> list[Signal]:
+    """Copies of the channels in ``y``, unchecked: ``check_samples`` does that.
+
+    Several come as a Recording, a DataFrame, a dict, a list of Signals or a 2-D array.
+    """
+    rate = sampling_rate(fs, dt)
+    return [_owned(signal, rate) for signal in _channels(y)]
+
+
+def check_samples(values: Array, minimum: int = 2) -> None:
+    """Refuse data that are infinite, too short or constant."""
+    check_finite(values)
+    valid = values.size - np.count_nonzero(np.isnan(values))
+    if valid < minimum:
+        raise InputError(
+            f"The data are too short: {valid} valid samples, and this needs at least {minimum}. "
+            "Give a longer stretch or ask for a smaller model."
+        )
+    low, high = value_range(values)
+    if low == high:
+        raise InputError("The data are constant, so there are no dynamics. Pick another channel.")
+
+
+def sampling_rate(fs: float | None, dt: float | None) -> float | None:
+    """The rate that ``fs=`` or ``dt=`` gives, if either does."""
+    if fs is not None and dt is not None:
+        raise InputError("Both fs and dt are given. Give only one of them.")
+    if dt is not None:
+        return 1 / check_positive("dt", dt)
+    return None if fs is None else check_positive("fs", fs)
+
+
+def standardize(values: Array) -> tuple[Array, float, float]:
+    """Values with mean 0 and variance 1, and the mean and standard deviation taken out."""
+    gaps = np.isnan(values)
+    valid = values[~gaps] if gaps.any() else values
+    mean = float(valid.mean())
+    low, high = value_range(valid)
+    reduced = values - mean
+    reduced /= high - low  # first to order one, so that squares neither overflow nor vanish
+    valid = reduced[~gaps] if gaps.any() else reduced
+    spread = float(np.sqrt(np.einsum("i,i", valid, valid) / len(valid)))
+    reduced /= spread
+    return reduced, mean, spread * float(high - low)
+
+
+def _channels(y: Data) -> list[Signal]:
+    if isinstance(y, Signal):
+        return [y]
+    if isinstance(y, Recording):
+        return list(y)
+    if isinstance(y, list | tuple) and y and all(isinstance(item, Signal) for item in y):
+        return list(y)
+    if (isinstance(y, Mapping) or hasattr(y, "columns")) and len(y):
+        return [_channels(column)[0].replace(name=name) for name, column in y.items()]
+    values = as_floats(y)
+    if values.ndim == 2 and min(values.shape) > 1:
+        columns = values.T if len(values) >= values.shape[1] else values
+        return [Signal(column, name=str(index)) for index, column in enumerate(columns)]
+    name = getattr(y, "name", None)
+    return [Signal(values, name="signal" if name is None else name)]
+
+
+def _owned(signal: Signal, rate: float | None) -> Signal:
+    values = signal.values.copy()
+    if rate is not None and signal.time_unit == "sample":
+        start = signal.start / rate
+        return signal.replace(values=values, fs=rate, times=None, start=start, time_unit="s")
+    if rate is not None and not np.isclose(rate, signal.fs or np.nan, rtol=1e-3, atol=0):
+        raise InputError(
+            f"{signal!r} has its own clock, which contradicts a rate of {rate:g}. "
+            "Leave out fs and dt, or pass signal.values."
+        )
+    return signal.replace(values=values)

@@ -1,0 +1,49 @@
+"""The one JIT decorator.
+
+Numba's cache misses a change to a callee in another file, so keep a kernel with its callees.
+Never use ``parallel=True``, after which a ``fork`` kills the process: run kernels in threads.
+"""
+
+import sys
+import time
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numba
+from numba.core import event
+
+# NaN marks gaps, so the fastmath flags that assume finite values must stay off.
+_OPTIONS = {"nogil": True, "error_model": "numpy", "fastmath": {"contract", "reassoc"}}
+_QUIET_SECONDS = 1.0
+
+
+def jit(function: Callable[..., Any] | None = None, /, signature: Any = None, **extra: Any) -> Any:
+    """Compile ``function`` on first use, or at once if a ``signature`` is given."""
+    if function is None:
+        return partial(jit, signature=signature, **extra)
+    compile_ = partial(numba.njit, signature, **_OPTIONS, **extra)
+    try:
+        return compile_(cache=True)(function)
+    except RuntimeError:  # no folder is writable, so nothing can be cached
+        return compile_()(function)
+
+
+class _CompileNotice(event.Listener):
+    """Explains the wait, once, when compiling has taken long enough to be noticed."""
+
+    def __init__(self) -> None:
+        self.deadline = 0.0
+
+    def on_start(self, compilation: Any) -> None:
+        if compilation.data["dispatcher"].py_func.__module__.startswith("noisydyn."):
+            self.deadline = self.deadline or time.monotonic() + _QUIET_SECONDS
+            self.on_end(compilation)
+
+    def on_end(self, compilation: Any) -> None:
+        if 0 < self.deadline < time.monotonic():
+            self.deadline = float("inf")
+            print("noisydyn: compiling on first use; later runs start at once.", file=sys.stderr)
+
+
+event.register("numba:compile", _CompileNotice())

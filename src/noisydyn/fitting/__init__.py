@@ -1,0 +1,1 @@
+"""What every model family shares: the Fit, optimisation and order selection."""

@@ -1,0 +1,1 @@
+"""Figures from panels. No panel here knows a model."""

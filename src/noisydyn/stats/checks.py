@@ -1,0 +1,90 @@
+"""Timmer's checks of a model's adequacy, on residuals and on simulations."""
+
+from collections.abc import Callable, Iterable
+from typing import NamedTuple
+
+import numpy as np
+from scipy import special
+
+from noisydyn.core.arrays import as_floats
+from noisydyn.core.types import Array, Data
+from noisydyn.stats.spectra import periodogram
+
+
+class Whiteness(NamedTuple):
+    """The Kolmogorov–Smirnov test of a cumulative periodogram against a straight line."""
+
+    statistic: float
+    p: float
+    critical: float  # the statistic that is significant at 5%
+
+
+def cumulative_periodogram(residuals: Data) -> Array:
+    """The share of the power up to each Fourier frequency. Gaps are closed up: white noise stays
+    white under that."""
+    values = _valid(residuals)
+    return cumulative_share(periodogram(values)[1] if len(values) > 2 else values[:0])
+
+
+def cumulative_share(power: Array) -> Array:
+    """The running sum of ``power`` as a share of its total; empty if there is none."""
+    return np.cumsum(power) / power.sum() if power.any() else power[:0]
+
+
+def whiteness(residuals: Data) -> Whiteness:
+    """Are the residuals consistent with white noise?"""
+    return flatness(cumulative_periodogram(residuals))
+
+
+def flatness(cumulative: Array) -> Whiteness:
+    """Test a cumulative periodogram, whose values under white noise are sorted uniform draws."""
+    count = len(cumulative) - 1
+    if count < 2:
+        return Whiteness(np.nan, np.nan, np.nan)
+    ahead = np.arange(1, count + 1) / count - cumulative[:-1]
+    statistic = float(max(ahead.max(), 1 / count - ahead.min()))
+    scale = count**0.5 + 0.12 + 0.11 / count**0.5  # Stephens' correction for short series
+    p = float(special.kolmogorov(scale * statistic))
+    return Whiteness(statistic, p, float(special.kolmogi(0.05) / scale))
+
+
+def normality_p(residuals: Data) -> float:
+    """The p-value of D'Agostino and Pearson's test of skewness and kurtosis."""
+    from scipy.stats import normaltest
+
+    values = _valid(residuals)
+    if len(values) < 20 or np.ptp(values) == 0:
+        return np.nan
+    return float(normaltest((values - values.mean()) / np.ptp(values)).pvalue)
+
+
+def normal_quantiles(residuals: Data, points: int = 400) -> tuple[Array, Array]:
+    """The QQ plot: Gaussian quantiles, and the residuals' own, thinned evenly along the line."""
+    values = np.sort(_valid(residuals))
+    expected = special.ndtri((np.arange(len(values)) + 0.5) / len(values))
+    kept = np.unique(np.searchsorted(expected, np.linspace(expected[0], expected[-1], points)))
+    return expected[kept], values[kept]
+
+
+class FeatureCheck(NamedTuple):
+    """A feature of the data among the same feature of simulations."""
+
+    observed: float
+    simulated: Array
+    p: float  # two-sided, by rank
+
+
+def feature_check(
+    feature: Callable[[Array], float], values: Array, simulations: Iterable[Array]
+) -> FeatureCheck:
+    """Could the data's ``feature`` have come from the model that made the ``simulations``?"""
+    observed = float(feature(values))
+    simulated = np.array([feature(simulation) for simulation in simulations], dtype=float)
+    tail = min(np.sum(simulated <= observed), np.sum(simulated >= observed))
+    p = min(1.0, 2 * (int(tail) + 1) / (len(simulated) + 1))
+    return FeatureCheck(observed, simulated, np.nan if np.isnan(observed) else p)
+
+
+def _valid(residuals: Data) -> Array:
+    values = as_floats(residuals).ravel()
+    return values[~np.isnan(values)]
