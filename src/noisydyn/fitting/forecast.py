@@ -1,0 +1,27 @@
+"""What a model expects to follow a record."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from noisydyn.core.types import Array
+
+
+@dataclass(frozen=True, eq=False)
+class Forecast:
+    """The coming observations, a row per step: mean, standard deviation and 95% interval.
+
+    As an array it is the mean.
+    """
+
+    mean: Array
+    std: Array
+    lower: Array
+    upper: Array
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
+        return np.array(self.mean, dtype=dtype, copy=copy)
+
+    def __len__(self) -> int:
+        return len(self.mean)
