@@ -50,7 +50,7 @@ def _mean_periodogram(segments: Array, fs: float, window: Array) -> tuple[Array,
         tapered *= window
         tapered *= valid
         power += (np.abs(np.fft.rfft(tapered)[:, inner]) ** 2).sum(0)
-        weight += np.einsum("ij,j,j", valid, window, window)
+        weight += np.einsum("ij,j,j->", valid, window, window)
     return np.arange(1.0, inner.stop) * (fs / length), power * (2 / (fs * weight))
 
 
