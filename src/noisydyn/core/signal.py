@@ -79,6 +79,12 @@ class Signal(Stored):
         """Hz, or cycles per unit of time."""
         return "Hz" if self.time_unit == "s" else f"cycles/{self.time_unit}"
 
+    def shares_clock(self, other: "Signal") -> bool:
+        """Whether both signals have their samples at the same times."""
+        if (len(self), self.fs, self.start) != (len(other), other.fs, other.start):
+            return False
+        return self.fs is not None or np.array_equal(self.times, other.times)
+
     def replace(self, **changes: Any) -> "Signal":
         """A signal like this one, with other constructor arguments."""
         return Signal(**(self._arguments() | changes))

@@ -1,1 +1,5 @@
-"""Readers: a file in, a Recording out."""
+"""Recordings from files, and their cleaning."""
+
+from noisydyn.io.reading import read
+
+__all__ = ["read"]
