@@ -73,13 +73,13 @@ def band_rms(y: Data, band: Data, *, fs: float | None = None) -> float:
     signal = as_signal(y, fs=fs)
     low, high = check_band(band, signal.rate)
     # A light taper stops a trend from leaking in, and still weighs nearly all samples alike.
-    frequencies, density = periodogram(_bridged(signal.values), signal.rate, taper=0.05)
+    frequencies, density = periodogram(bridged(signal.values), signal.rate, taper=0.05)
     step = signal.rate / len(signal)
     covered = np.minimum(frequencies + step / 2, high) - np.maximum(frequencies - step / 2, low)
     return float(np.sqrt(density @ covered.clip(0) / np.mean(~np.isnan(signal.values))))
 
 
-def _bridged(values: Array) -> Array:
+def bridged(values: Array) -> Array:
     """Gaps filled by straight lines, so that slow wander leaves no steps at their edges."""
     index, valid = np.arange(len(values)), ~np.isnan(values)
     return values if valid.all() else np.interp(index, index[valid], values[valid])
