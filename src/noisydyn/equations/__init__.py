@@ -1,1 +1,5 @@
-"""Equations as text, compiled, and their integrators."""
+"""Equations from text to compiled code, and their integrators."""
+
+from noisydyn.equations.system import System
+
+__all__ = ["System"]

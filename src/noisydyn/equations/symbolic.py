@@ -1,0 +1,138 @@
+"""Trees as SymPy expressions, and those as lines of Python. Import this only where it is needed."""
+
+import math
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+import sympy
+
+from noisydyn.equations import trees
+from noisydyn.equations.trees import Tree
+
+_WHOLE = 16  # whole exponents up to this become products
+_BUILD = {name: getattr(sympy, name) for name in trees.UNARY if name != "abs"} | {
+    "add": sympy.Add,
+    "mul": sympy.Mul,
+    "neg": lambda value: -value,
+    "inv": lambda value: 1 / value,
+    "sqrt": lambda value: _power(value, sympy.S.Half),
+    "pow": lambda base, exponent: _power(base, exponent),
+    "abs": lambda value: magnitude(value),
+    "step": lambda value: step(value),
+    "max": lambda first, *rest: larger(first, _BUILD["max"](*rest)) if rest else first,
+    "min": lambda *values: -_BUILD["max"](*(-value for value in values)),
+}
+
+
+# SymPy's own Heaviside, Abs and Max reason about complex values, slowly, and refuse some.
+class step(sympy.Function):
+    """1 from zero upwards, and 0 below."""
+
+    def fdiff(self, argindex: int = 1) -> Any:
+        return sympy.S.Zero
+
+
+class magnitude(sympy.Function):
+    """The absolute value of a real number."""
+
+    def fdiff(self, argindex: int = 1) -> Any:
+        return 2 * step(self.args[0]) - 1
+
+
+class larger(sympy.Function):
+    """The larger of two real numbers."""
+
+    def fdiff(self, argindex: int = 1) -> Any:
+        first = step(self.args[0] - self.args[1])
+        return first if argindex == 1 else 1 - first
+
+
+class power(sympy.Function):
+    """A power with any exponent, whose slopes stay finite at zero, as a Hill term needs."""
+
+    def fdiff(self, argindex: int = 1) -> Any:
+        base, exponent = self.args
+        if argindex == 1:
+            return exponent * power(base, exponent - 1)
+        return self * sympy.log(larger(base, sympy.Float(1e-300)))
+
+
+def symbol(name: str) -> Any:
+    """The symbol that stands for a state, a parameter, an input or the time."""
+    return sympy.Symbol(name)
+
+
+def expression(tree: Tree) -> Any:
+    """The tree in SymPy. Numbers are folded in floating point, so 9^9^9 costs nothing."""
+    if tree.op == "name":
+        return symbol(tree.value)
+    if tree.op == "number":
+        return _number(tree.value)
+    args = [expression(arg) for arg in tree.args]
+    if all(arg.is_Number for arg in args):
+        return _number(trees.apply(tree.op, *map(float, args)))
+    built = _BUILD[tree.op](*args)
+    return _number(_real(built)) if built.is_number else built
+
+
+def assignments(
+    targets: Iterable[str], expressions: Sequence[Any], names: Mapping[Any, str], prefix: str = "c"
+) -> list[str]:
+    """Lines ``target = expression``, after lines for what the expressions share.
+
+    ``names`` gives the code for each symbol, so that no name of the user's reaches the source.
+    """
+    spare = (sympy.Symbol(f"#{index}") for index in range(10**9))
+    shared, reduced = sympy.cse(list(expressions), symbols=spare, order="none")
+    code = dict(names) | {each: f"{prefix}{index}" for index, (each, _) in enumerate(shared)}
+    pairs = [*((code[each], value) for each, value in shared), *zip(targets, reduced, strict=True)]
+    return [f"{target} = {source(value, code)}" for target, value in pairs]
+
+
+def source(value: Any, names: Mapping[Any, str]) -> str:
+    """An expression as Python that needs only ``math``."""
+    if value.is_Symbol:
+        return names[value]
+    if value.is_number:
+        return f"({_real(value)!r})" if math.isfinite(_real(value)) else "math.nan"
+    args = [source(arg, names) for arg in value.args]
+    if value.is_Add or value.is_Mul:
+        return _joined(" + " if value.is_Add else " * ", args)
+    if value.is_Pow and value.exp.is_Integer and abs(value.exp) <= _WHOLE:
+        product = f"({args[0]} ** {abs(value.exp)})" if abs(value.exp) > 1 else args[0]
+        return product if value.exp > 0 else f"(1.0 / {product})"
+    if value.is_Pow and value.exp == sympy.S.Half:
+        return f"math.sqrt({args[0]})"
+    kind = type(value).__name__
+    if kind == "step":
+        return f"(1.0 * ({args[0]} >= 0.0))"
+    special = {"magnitude": "abs", "larger": "max", "power": "math.pow", "Pow": "math.pow"}
+    return f"{special.get(kind, f'math.{kind}')}({', '.join(args)})"
+
+
+def _joined(sign: str, args: list[str]) -> str:
+    """A long sum or product in halves, since Python's compiler recurses along it."""
+    if len(args) > 16:
+        args = [_joined(sign, args[: len(args) // 2]), _joined(sign, args[len(args) // 2 :])]
+    return f"({sign.join(args)})"
+
+
+def _power(base: Any, exponent: Any) -> Any:
+    """SymPy raises a factor to a whole power exactly, so it gets only plain bases and small ones."""
+    plain = exponent is sympy.S.Half or (exponent.is_Integer and abs(exponent) <= _WHOLE)
+    if plain and (base.is_Symbol or base.is_Add):
+        return base**exponent
+    return power(base, exponent)
+
+
+def _number(value: float) -> Any:
+    if not math.isfinite(value):
+        return sympy.nan
+    return sympy.Integer(int(value)) if value in range(-_WHOLE, _WHOLE + 1) else sympy.Float(value)
+
+
+def _real(value: Any) -> float:
+    try:
+        return float(value)
+    except (TypeError, OverflowError):  # complex, infinite in every direction, or huge
+        return math.nan
