@@ -18,7 +18,7 @@ import numpy as np
 from scipy import special
 
 from noisydyn.core.types import Array
-from noisydyn.filters.particle_kernel import kernel
+from noisydyn.filters.particle_kernel import caller, kernel
 
 _BLOCK = 2**25  # particle sub-steps between returns to Python
 _LAG = 32  # the smoother looks at least this many observations ahead
@@ -175,7 +175,7 @@ def _first_cloud(problem: Problem, size: int, rng: np.random.Generator) -> tuple
 def _observed(problem: Problem, cloud: Array) -> tuple[Array, Array]:
     """The observables of a cloud at the start, and their noise variances."""
     seen, noise = np.empty((problem.y.shape[1], cloud.shape[1])), np.empty(problem.y.shape[1])
-    problem.observe(np.ascontiguousarray(cloud), problem.start, problem.params, seen, noise)
+    caller()(problem.observe, np.ascontiguousarray(cloud), problem.start, problem.params, seen, noise)
     return seen, noise
 
 

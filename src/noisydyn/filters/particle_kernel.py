@@ -330,3 +330,13 @@ def kernel() -> Any:
     history = _STACK, _STACK, types.uint32[:, ::1]
     state = _REAL, _MATRIX, _VECTOR
     return jit(_forward, signature=types.void(*model, *settings, *state, *record, *history))
+
+
+@cache
+def caller() -> Any:
+    """Calls a compiled ``observe`` from Python, which can't pass arrays to a function pointer."""
+    return jit(_call, signature=types.void(types.FunctionType(OBSERVE), *OBSERVE.args))
+
+
+def _call(observe: Any, cloud: Array, t: float, params: Array, seen: Array, noise: Array) -> None:
+    observe(cloud, t, params, seen, noise)
