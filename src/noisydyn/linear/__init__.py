@@ -1,1 +1,8 @@
-"""The linear family."""
+"""Linear models: autoregressions, the state space model and damped sinusoids."""
+
+from noisydyn.linear.ar import ARFit, ARMAFit, fit_ar
+from noisydyn.linear.arma_model import ARMA
+from noisydyn.linear.model import StateSpace
+from noisydyn.linear.modes import Mode
+
+__all__ = ["ARMA", "ARFit", "ARMAFit", "Mode", "StateSpace", "fit_ar"]
