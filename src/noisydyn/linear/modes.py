@@ -117,6 +117,15 @@ def mode_headline(modes: Sequence[Mode]) -> dict[str, float]:
     return {name: getattr(modes[0], name) if modes else math.nan for name in names}
 
 
+def mode_parameters(modes: Sequence[Mode]) -> tuple[dict[str, float], dict[str, float]]:
+    """The modes' figures as a fit's ``params`` and ``stderr``: frequency_1, rms_2 and so on."""
+    keys = [(f"{name}_{i + 1}", mode, name) for i, mode in enumerate(modes) for name in FIGURES]
+    return (
+        {key: getattr(mode, name) for key, mode, name in keys},
+        {key: getattr(mode, f"{name}_stderr") for key, mode, name in keys},
+    )
+
+
 def mode_table(modes: Sequence[Mode], signal: Signal) -> Table:
     """The modes for a report, in the signal's units."""
     time, unit = signal.time_unit, f" ({signal.unit})" if signal.unit else ""

@@ -6,17 +6,17 @@ from noisydyn.core.types import Array
 from noisydyn.linear.modes import Mode, arrange
 
 _WHITE = 1e-8  # a pole below this is part of the white noise
-_STEP = 1e-7
+STEP = 1e-7
 
 
 def neighbours(x: Array) -> Array:
     """Parameters of order one in the first row, and then with each one nudged in turn."""
-    return x + _STEP * np.eye(len(x) + 1, len(x), -1)
+    return x + STEP * np.eye(len(x) + 1, len(x), -1)
 
 
 def standard_errors(figures: Array, spread: Array) -> Array:
     """The delta method, from figures at the ``neighbours`` of parameters of covariance ``spread``."""
-    slopes = (figures[1:] - figures[0]) / _STEP
+    slopes = (figures[1:] - figures[0]) / STEP
     return np.sqrt(np.sum(slopes * (spread @ slopes), axis=0).clip(0))
 
 

@@ -1,0 +1,2 @@
+def improve_by_em(search, point):
+    raise NotImplementedError

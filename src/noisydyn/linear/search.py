@@ -1,0 +1,142 @@
+"""Maximum likelihood for the state space model, order by order."""
+
+import math
+from collections.abc import Callable, Iterator
+from functools import cached_property, partial
+from typing import NamedTuple
+
+import numpy as np
+
+from noisydyn.core.types import Array
+from noisydyn.filters import kalman, kalman_score
+from noisydyn.fitting.errors import covariance
+from noisydyn.fitting.optimize import Optimum, Score, maximize
+from noisydyn.linear import starts
+from noisydyn.linear.poles import STEP, neighbours
+from noisydyn.linear.sections import Layout
+from noisydyn.linear.starts import Point
+
+_HEAT = 6  # iterations that every start gets; then only the best goes on
+_BEHIND = 100.0  # log-likelihood that the order below is not expected to make up
+_COUPLING_GAIN = 3.0  # log-likelihood that coupling must add, since it blurs what a mode is
+
+
+class Solution(NamedTuple):
+    """Where a search ended."""
+
+    layout: Layout
+    optimum: Optimum
+
+    @property
+    def point(self) -> Point:
+        """The parameters with their meaning."""
+        return Point(self.layout, self.optimum.x)
+
+    @property
+    def value(self) -> float:
+        """The log-likelihood of the standardised data."""
+        return self.optimum.value if math.isfinite(self.optimum.value) else -math.inf
+
+
+class Search:
+    """Standardised channels ``y`` and inputs ``u``. ``prepare`` improves a start, as EM does."""
+
+    def __init__(
+        self, y: Array, u: Array, prepare: Callable[["Search", Point], Point] | None = None
+    ) -> None:
+        self.y, self.u, self.prepare = y, u, prepare
+
+    def orders(self, empty: Layout) -> Iterator[Solution]:
+        """The best model of order 0, 1, 2 and so on. The likelihood never falls."""
+        best = self.climb(starts.white(empty, self.y))
+        chain = [(best, self._residual_coefficients(best.point))]
+        while True:
+            yield best
+            free = self._race(self._next_starts(chain))
+            best = self._with_coupling(free, best)
+            chain = [chain[-1], (free, self._residual_coefficients(free.point))]
+
+    def climb(self, start: Point, iterations: int = 200, tolerance: float = 1e-3) -> Solution:
+        """The optimum nearest to a start."""
+        lower, upper = start.layout.bounds
+        limits = {"lower": lower, "upper": upper, "iterations": iterations, "tolerance": tolerance}
+        return Solution(
+            start.layout, maximize(partial(self.score, start.layout), start.x, **limits)
+        )
+
+    def score(self, layout: Layout, x: Array) -> Score:
+        """The log-likelihood with its gradient and information."""
+        return kalman_score.score(layout.systems(neighbours(x)), self.y, self.u, STEP)
+
+    def undriven(self, point: Point) -> tuple[kalman.Plant, Array]:
+        """The model without its inputs, and the data without their effect."""
+        A, Q, C, R, B, D = (matrix[0] for matrix in point.layout.systems(point.x[None])[:6])
+        y = self.y
+        if B.shape[1]:
+            y = y - kalman.respond(A, B, C, self.u, np.zeros(len(A))) - self.u @ D.T
+        return kalman.Plant(A, Q, C, R, kalman.stationary_covariance(A, Q + B @ B.T)), y
+
+    def _next_starts(self, chain: list[tuple[Solution, Callable[[], np.ndarray]]]) -> list[Point]:
+        (last, residuals), points = chain[-1], []
+        if last.layout.order % 2 == 0:
+            bumps = starts.find_bumps(self._coefficients, residuals(), 1, at_ends=True)
+            points += [starts.with_single(last.point, bump) for bump in bumps]
+        if len(chain) == 2:
+            before, residuals = chain[0]
+            bumps = starts.find_bumps(self._coefficients, residuals(), 2, at_ends=False)
+            points += [starts.with_pair(before.point, bump) for bump in bumps]
+        return [*points, starts.padded(last.point)]
+
+    def _race(self, points: list[Point]) -> Solution:
+        """The best of the starts. The last is an optimum of the order below."""
+        *fresh, nested = points
+        runs = [self.climb(self.prepare(self, p) if self.prepare else p, _HEAT) for p in fresh]
+        lead = max((run.value for run in runs), default=-math.inf)
+        first = self.climb(nested, 1)
+        runs.append(self.climb(first.point, _HEAT) if first.value > lead - _BEHIND else first)
+        return self._settle(max(runs, key=lambda run: run.value))
+
+    def _settle(self, solution: Solution) -> Solution:
+        """Climb on for as long as that could change which order wins."""
+        for _ in range(20):
+            if solution.optimum.converged:
+                break
+            before, solution = solution, self.climb(solution.point, 2 * _HEAT)
+            if not solution.value > before.value + 0.05:
+                break
+        return solution
+
+    def _with_coupling(self, free: Solution, last: Solution) -> Solution:
+        """Independent sections, unless the data clearly ask for a spectrum beyond their reach."""
+        points = [starts.padded(last.point)] if last.layout.coupled else []
+        if free.layout.by_variance and free.layout.order > 2 and self._is_held_back(free):
+            points.append(starts.coupled(free.point))
+        if not points:
+            return free
+        best = max((self.climb(point, 3 * _HEAT) for point in points), key=lambda each: each.value)
+        if free.value >= max(best.value - _COUPLING_GAIN, last.value):
+            return free
+        return self._settle(best)
+
+    def _is_held_back(self, solution: Solution) -> bool:
+        """The score test of the bounds on the sections' weights."""
+        layout, x = solution.point
+        _, gradient, information = self.score(layout, x)
+        held = (x <= layout.bounds[0]) | (x >= layout.bounds[1])
+        layout.split(held)[0][:, 1] = False
+        gradient, information = gradient[~held], information[np.ix_(~held, ~held)]
+        return bool(gradient @ covariance(information) @ gradient > 2 * _COUPLING_GAIN)
+
+    @cached_property
+    def _coefficients(self) -> np.ndarray:
+        return starts.fourier(self.y)
+
+    def _residual_coefficients(self, point: Point) -> Callable[[], np.ndarray]:
+        def coefficients() -> np.ndarray:
+            if point.layout.order == point.layout.inputs == 0:
+                return self._coefficients
+            plant, y = self.undriven(point)
+            run = kalman.kalman_filter(plant, y, np.zeros(y.shape[1]), keep=1)
+            return starts.fourier(run.errors / np.sqrt(run.variances))
+
+        return coefficients

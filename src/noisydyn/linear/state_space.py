@@ -1,0 +1,285 @@
+"""Fitting the linear state space model, in which observation noise is part of the model."""
+
+import itertools
+import math
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, ClassVar, NamedTuple
+
+import numpy as np
+
+from noisydyn.core.door import as_channels, check_samples, standardize
+from noisydyn.core.errors import InputError, check_choice, check_count
+from noisydyn.core.signal import Signal
+from noisydyn.core.types import Array, Data
+from noisydyn.filters.kalman import stationary_covariance
+from noisydyn.fitting.errors import covariance
+from noisydyn.linear.em import improve_by_em
+from noisydyn.linear.model import StateSpace, check_inputs, stack_channels
+from noisydyn.linear.modes import Mode, mode_parameters
+from noisydyn.linear.poles import modes_of, neighbours, standard_errors
+from noisydyn.linear.results import FilterFit
+from noisydyn.linear.search import Search, Solution
+from noisydyn.linear.sections import Layout
+from noisydyn.linear.starts import Point, spectral_floor
+from noisydyn.linear.wander import mark_wandering
+from noisydyn.plots import panels
+from noisydyn.plots.figure import Panel
+from noisydyn.report.content import Section, with_error
+
+_HIGHEST = 40
+_HIGHEST_CHOSEN = 10
+_MOST_CHANNELS = 16
+_SEARCHED = 2**17  # samples on which starts and orders are compared
+_SHOWN = 3  # channels that get panels
+
+
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class StateSpaceFit(FilterFit[StateSpace]):
+    """A fitted state space model."""
+
+    title: ClassVar[str] = "State space model"
+
+    candidates: tuple[StateSpace, ...] = ()  # the best model of each order that was tried
+    inputs: Array | None = None
+
+    @cached_property
+    def smoothed(self) -> Array:
+        """The data without their observation noise, and with gaps filled."""
+        return self._call(self.model.smooth)
+
+    def _call(self, method: Any) -> Any:
+        return method(stack_channels(self.signals), inputs=self.inputs)
+
+    def _simulate(self, seed: int) -> Array:
+        y = self.model.simulate(len(self.signal), seed=seed, inputs=self.inputs)
+        return y.reshape(len(y), -1)[:, 0]
+
+    def _candidates(self) -> list[tuple[int, Any, float]]:
+        inputs = 0 if self.inputs is None else self.inputs.shape[1]
+        each = 1 + len(self.signals) + inputs
+        return [
+            (model.order, model, self.parameter_count + each * (model.order - self.order))
+            for model in self.candidates
+            if model.order or not self.order
+        ]
+
+    def _sections(self) -> list[Section]:
+        noise = [
+            f"{with_error(value, self.stderr[name])} {signal.unit}".strip()
+            + (f" in {signal.name}" if len(self.signals) > 1 else "")
+            for name, signal in zip(_noise_names(self.signals), self.signals, strict=True)
+            for value in [self.params[name]]
+        ]
+        said = [f"The observation noise has a standard deviation of {', '.join(noise)}."]
+        if self.inputs is not None:
+            said.append("A mode's RMS amplitude leaves out what the measured inputs drive.")
+        shown = range(min(len(self.signals), _SHOWN))
+        figure = [*map(self._series_panel, shown), *map(self._spectrum_panel, shown)]
+        return [self._modes_section(*said)._replace(panels=figure), *self._order_sections()]
+
+    def _series_panel(self, channel: int) -> Panel:
+        def draw(axes: Any) -> None:
+            smoothed = self.smoothed.reshape(len(self.signal), -1)[:, channel]
+            panels.series(self.signals[channel], smoothed, label="without noise").draw(axes)
+
+        return Panel("Recording", draw, wide=True)
+
+
+class _Units(NamedTuple):
+    """The way back from standardised data: y = mean + mixing·z, and likewise for the inputs."""
+
+    fs: float
+    mean: Array
+    mixing: Array
+    input_mean: Array
+    input_scale: Array
+
+
+def fit_state_space(
+    y: Data,
+    order: int | None = None,
+    method: str = "ml",
+    *,
+    inputs: Data = None,
+    fs: float | None = None,
+    dt: float | None = None,
+) -> StateSpaceFit:
+    """Fit x(t) = A·x(t−1) + N(0, Q) and y = mean + C·x + N(0, R) by maximum likelihood.
+
+    Parameters
+    ----------
+    y
+        One channel, or up to 16 that share their modes. Each may have its own gaps.
+    order
+        The number of states, up to 40: two for each oscillator and one for each relaxator. By
+        default the one with the lowest BIC, up to 10.
+    method
+        "ml" for Fisher scoring, or "em" for expectation–maximisation with a finish by scoring.
+    inputs
+        Measured signals that drive the state, on the same clock and without gaps.
+    fs, dt
+        The sampling rate or step of a plain array.
+    """
+    check_choice("method", method, ("ml", "em"))
+    wanted = None if order is None else check_count("order", order, 0, _HIGHEST)
+    signals = as_channels(y, fs=fs, dt=dt)
+    drives = None if inputs is None else check_inputs(stack_channels(as_channels(inputs)))
+    z, u, units = _standardized(signals, drives, minimum=4 * (wanted or 0) + 8)
+    part = _richest_part(z)
+    search = Search(z[part], u[part], improve_by_em if method == "em" else None)
+    empty = Layout(0, z.shape[1], u.shape[1], len(z), spectral_floor(search.y))
+    tried, best = _choose(search, empty, wanted)
+    if len(search.y) < len(z) or not best.optimum.converged:
+        best = Search(z, u).climb(best.point)
+    del z, search
+
+    modes, noise, noise_stderr = _figures(best, units)
+    model = _model(best.point, units, mark_wandering(modes, stack_channels(signals), units.fs))
+    params, stderr = mode_parameters(model.modes)
+    names = _noise_names(signals)
+    return StateSpaceFit(
+        model=model,
+        signals=tuple(signals),
+        method=method,
+        params=params | dict(zip(names, noise, strict=True)),
+        stderr=stderr | dict(zip(names, noise_stderr, strict=True)),
+        parameter_count=best.layout.size + len(signals),
+        converged=best.optimum.converged,
+        notes=_notes(best, model, wanted),
+        options={"order": order, "method": method},
+        order=model.order,
+        candidates=tuple(
+            model if each.layout.order == model.order else _model(each.point, units)
+            for each in tried
+        ),
+        inputs=drives,
+    )
+
+
+def _standardized(
+    signals: list[Signal], drives: Array | None, minimum: int
+) -> tuple[Array, Array, _Units]:
+    """Channels and inputs of unit variance. Channels that share their gaps become their principal
+    components, so that the fit does not depend on how a sensor is turned."""
+    if len(signals) > _MOST_CHANNELS:
+        raise InputError(f"There are {len(signals)} channels. Pick at most {_MOST_CHANNELS}.")
+    z, mean, scale = _standardized_columns(stack_channels(signals), minimum)
+    u, input_mean, input_scale = np.zeros((len(z), 0)), np.zeros(0), np.zeros(0)
+    if drives is not None:
+        if len(drives) != len(z):
+            raise InputError(f"The inputs have {len(drives):,} samples. Give {len(z):,} of each.")
+        u, input_mean, input_scale = _standardized_columns(drives, minimum)
+    mixing = np.diag(scale)
+    if len(signals) > 1:
+        gaps = np.isnan(z)
+        whole = z[~gaps.any(axis=1)]
+        if len(whole) > 4 * len(signals) and np.linalg.cond(whole.T @ whole) > 1e12:
+            raise InputError("One channel is a copy or a sum of others. Leave it out.")
+        if (gaps == gaps[:, :1]).all():
+            axes, sizes, _ = np.linalg.svd(
+                mixing @ np.linalg.cholesky(whole.T @ whole / len(whole))
+            )
+            z, mixing = z @ (mixing @ axes / sizes), axes * sizes
+    return z, u, _Units(signals[0].rate, mean, mixing, input_mean, input_scale)
+
+
+def _standardized_columns(columns: Array, minimum: int) -> tuple[Array, Array, Array]:
+    for column in columns.T:
+        check_samples(column, minimum)
+    values, means, scales = zip(*map(standardize, columns.T), strict=True)
+    joined = values[0][:, None] if len(values) == 1 else np.column_stack(values)
+    return joined, np.array(means), np.array(scales)
+
+
+def _richest_part(z: Array) -> slice:
+    """The stretch to search on: of those with the most valid samples, the one whose variance is
+    nearest to the whole record's."""
+    if len(z) <= _SEARCHED:
+        return slice(None)
+
+    def merit(part: slice) -> tuple[float, float]:
+        valid = np.mean(~np.isnan(z[part]), axis=0).min()
+        return round(valid, 1), -abs(math.log(np.nanvar(z[part]) + 1e-300)) if valid else -math.inf
+
+    starts = np.linspace(0, len(z) - _SEARCHED, 2 * len(z) // _SEARCHED).astype(int)
+    return max((slice(start, start + _SEARCHED) for start in starts), key=merit)
+
+
+def _choose(search: Search, empty: Layout, wanted: int | None) -> tuple[list[Solution], Solution]:
+    """The orders that were tried, and the one wanted or else with the lowest BIC."""
+    if wanted is not None:
+        tried = list(itertools.islice(search.orders(empty), wanted + 1))
+        return tried, tried[-1]
+    count, tried = np.count_nonzero(~np.isnan(search.y)), []
+    highest = min(_HIGHEST_CHOSEN, max(count // empty.channels // 8, 2))
+    for solution in search.orders(empty):
+        tried.append(solution)
+        best = max(tried, key=lambda each: each.value - each.layout.size * math.log(count) / 2)
+        # Two further orders have had the chance to add a relaxator or an oscillator.
+        if solution.layout.order >= min(best.layout.order + 2, highest):
+            break
+    return tried, best
+
+
+def _model(point: Point, units: _Units, modes: tuple[Mode, ...] | None = None) -> StateSpace:
+    A, Q, C, R, B, D = (matrix[0] for matrix in _matrices(point.layout, point.x[None], units))
+    driven: dict[str, Any] = {"B": B, "D": D, "input_mean": units.input_mean} if D.size else {}
+    return StateSpace(A, Q, C, R, units.fs, units.mean, estimated_modes=modes, **driven)
+
+
+def _matrices(layout: Layout, stack: Array, units: _Units) -> tuple[Array, ...]:
+    """A, Q, C, R, B and D in the user's units, for a stack of parameters."""
+    A, Q, C, R, B, D, _ = layout.systems(stack)
+    state, noise = slice(layout.order), slice(layout.order, None)
+    R = (
+        R[:, None]
+        if layout.channels == 1
+        else C[..., noise] @ Q[:, noise, noise] @ C[..., noise].mT
+    )
+    return (
+        A[:, state, state],
+        Q[:, state, state],
+        units.mixing @ C[..., state],
+        units.mixing @ R @ units.mixing.T,
+        B[:, state] / units.input_scale,
+        units.mixing @ D / units.input_scale,
+    )
+
+
+def _figures(solution: Solution, units: _Units) -> tuple[tuple[Mode, ...], Array, Array]:
+    """The modes, the noise levels and their standard errors."""
+    spread = covariance(solution.optimum.information)
+    A, Q, C, R, _, _ = _matrices(solution.layout, neighbours(solution.optimum.x), units)
+    variances = R.diagonal(axis1=1, axis2=2)
+    errors = standard_errors(variances, spread)
+    noise = np.sqrt(variances[0])
+    # A root's delta-method error is infinite at zero, and this form of it is not.
+    noise_stderr = errors / np.maximum(2 * noise, np.sqrt(errors) + 1e-300)
+    return modes_of(A, stationary_covariance(A, Q), C, units.fs, spread), noise, noise_stderr
+
+
+def _noise_names(signals: list[Signal] | tuple[Signal, ...]) -> list[str]:
+    if len(signals) == 1:
+        return ["noise_std"]
+    return [f"noise_std_{index + 1}" for index in range(len(signals))]
+
+
+def _notes(best: Solution, model: StateSpace, wanted: int | None) -> tuple[str, ...]:
+    notes = []
+    if not best.optimum.converged:
+        notes.append(
+            "The search stopped short of an optimum, as it does when the data don't determine all "
+            "modes. Try a lower order, or fit_oscillators."
+        )
+    if wanted is None and model.order >= _HIGHEST_CHOSEN - 1:
+        notes.append(
+            f"The search for the order ends at {_HIGHEST_CHOSEN}, and a higher one may fit better. "
+            "Filters and harmonics take up many states; fit_oscillators allows for both."
+        )
+    if any(mode.relaxation_time * model.fs > best.layout.length for mode in model.modes):
+        notes.append(
+            "A mode outlasts the record, so its pole can't be told from one on the unit circle: "
+            "an undamped sinusoid (try fit_damped_sinusoids) or a random walk."
+        )
+    return tuple(notes)
