@@ -1,7 +1,16 @@
 """Drift and diffusion."""
 
 from noisydyn.langevin.estimate import fit_drift_diffusion
-from noisydyn.langevin.fit import DriftDiffusionFit
+from noisydyn.langevin.fit import DriftDiffusionFit, Polynomials
 from noisydyn.langevin.model import FixedPoint, Langevin
+from noisydyn.langevin.plane import PlanarFit, PlanarLangevin
 
-__all__ = ["DriftDiffusionFit", "FixedPoint", "Langevin", "fit_drift_diffusion"]
+__all__ = [
+    "DriftDiffusionFit",
+    "FixedPoint",
+    "Langevin",
+    "PlanarFit",
+    "PlanarLangevin",
+    "Polynomials",
+    "fit_drift_diffusion",
+]

@@ -1,31 +1,214 @@
-"""``fit_drift_diffusion``."""
+"""``fit_drift_diffusion``: the options, and the way to each method."""
 
-from noisydyn.core.errors import check_choice
-from noisydyn.core.types import Data
+from typing import Any
+
+import numpy as np
+
+from noisydyn.core.errors import InputError, check_choice, check_count, check_positive
+from noisydyn.core.types import Data, Mask
+from noisydyn.langevin.base import METHOD_NAMES
+from noisydyn.langevin.choice import UNRESOLVED, Choice, choose, is_resolved
 from noisydyn.langevin.fit import DriftDiffusionFit
+from noisydyn.langevin.kernels import KERNELS
+from noisydyn.langevin.likelihood import GridTooFine, fit_hidden
 from noisydyn.langevin.model import Langevin
 from noisydyn.langevin.moments import describe
-from noisydyn.langevin.regression import regress
-from noisydyn.langevin.series import as_trials, prepare
+from noisydyn.langevin.plane import PlanarFit, PlanarLangevin, describe_plane, planar_markov_p
+from noisydyn.langevin.prior import PosteriorCurves
+from noisydyn.langevin.regression import given_bandwidths, regress
+from noisydyn.langevin.selector import by_simulation
+from noisydyn.langevin.series import Series, as_trials, prepare
+from noisydyn.langevin.smooth import Smooth, fit_smooth
+
+_REGRESSIONS = ("histogram", "kernel", "local_linear")
+_METHODS = ("auto", *METHOD_NAMES)
+
+Fields = dict[str, Any]  # of a fit
 
 
 def fit_drift_diffusion(
-    y: Data, method: str = "kernel", *, fs: float | None = None, dt: float | None = None
-) -> DriftDiffusionFit:
-    """Estimate D1(x) and D2(x)."""
-    check_choice("method", method, ("histogram", "kernel", "local_linear"))
+    y: Data,
+    method: str = "auto",
+    bandwidth: float | tuple[float, float] | str | None = None,
+    *,
+    kernel: str = "epanechnikov",
+    bins: int | None = None,
+    lag: int = 1,
+    fs: float | None = None,
+    dt: float | None = None,
+    seed: int = 0,
+) -> Any:
+    """Estimate D1(x) and D2(x) of dx = D1 dt + √(2·D2) dW from a series.
+
+    Parameters
+    ----------
+    y
+        One channel, two channels (a Recording, a DataFrame or two columns), or a list of trials.
+    method
+        "auto" looks for observation noise and coarse sampling, and uses "likelihood" if it finds
+        either and "smooth" if not. "histogram", "kernel" and "local_linear" are regressions of the
+        increments, which allow for neither. Two channels take a regression.
+    bandwidth
+        A regression's, in the data's units: the kernel's half-width, the Gaussian's standard
+        deviation or the bins' width. A pair is for the drift and the diffusion, or for the two
+        channels. "cv" (the default) cross-validates, and "simulation" is the selector of Lamouroux
+        and Lehnertz. With "auto", giving one selects kernel regression.
+    kernel
+        "epanechnikov", "gaussian", "quartic", "triangular" or "uniform".
+    bins
+        The histogram's number of bins per axis, in place of a bandwidth.
+    lag
+        The increments' length in samples.
+    fs, dt
+        The sampling rate or step of data without a clock.
+    seed
+        For the simulation selector.
+
+    Returns
+    -------
+    DriftDiffusionFit, or PlanarFit for two channels
+    """
+    options = {
+        "method": check_choice("method", method, _METHODS),
+        "bandwidth": _checked_bandwidth(bandwidth),
+        "kernel": check_choice("kernel", kernel, KERNELS),
+        "bins": None if bins is None else check_count("bins", bins, 1, 4096),
+        "lag": check_count("lag", lag, 1, 10**6),
+        "seed": check_count("seed", seed, 0),
+    }
     signals, dimensions = as_trials(y, fs, dt)
-    series, _ = prepare(signals, dimensions, 1)
-    tables = regress(series, method, "epanechnikov", None)
-    params, stderr = describe(series, tables.moments)
-    return DriftDiffusionFit(
-        model=Langevin(tables.axes[0], *tables.values, signals[0].rate, exact=False),
-        signals=signals,
-        method=method,
-        params=params,
-        stderr=stderr,
-        parameter_count=float(
-            (series.ranges[0][1] - series.ranges[0][0]) * (1 / tables.bandwidths).sum()
-        ),
-        converged=True,
+    used = _settled(options, dimensions)
+    series, wild = prepare(signals, dimensions, int(lag))
+    fields = _regression(series, used, options) if used in _REGRESSIONS else _bayes(series, used)
+    if dimensions == 2 and method == "auto":
+        fields["notes"] += (_planar_note(fields["model"], series, used),)
+    if wild:
+        fields["notes"] += (
+            f"Wild samples, far from all others around them, are left out: {wild}.",
+        )
+    result = DriftDiffusionFit if dimensions == 1 else PlanarFit
+    return result(signals=signals, options=options, **fields)
+
+
+def _checked_bandwidth(bandwidth: Any) -> Any:
+    if bandwidth is None:
+        return None
+    if isinstance(bandwidth, str):
+        return check_choice("bandwidth", bandwidth, ("cv", "simulation"))
+    if isinstance(bandwidth, list | tuple | np.ndarray) and np.shape(bandwidth) == (2,):
+        return tuple(check_positive("bandwidth", each) for each in bandwidth)
+    return check_positive("bandwidth", bandwidth)
+
+
+def _settled(options: Fields, dimensions: int) -> str:
+    """The method, as far as the options and the dimension decide it."""
+    method, bandwidth, bins = options["method"], options["bandwidth"], options["bins"]
+    tuned = bandwidth is not None or options["kernel"] != "epanechnikov"
+    if method == "auto" and (bins or tuned or dimensions == 2):
+        method = "histogram" if bins else "kernel" if tuned else "local_linear"
+    if bins and (method != "histogram" or bandwidth is not None):
+        raise InputError('bins goes with method="histogram" and no bandwidth. Leave one out.')
+    if method not in _REGRESSIONS and (tuned or dimensions == 2):
+        raise InputError(
+            f"method={method!r} takes one channel, and no bandwidth or kernel. "
+            f"For those, choose from {', '.join(_REGRESSIONS)}."
+        )
+    if bandwidth == "simulation" and dimensions == 2:
+        raise InputError('The simulation selector takes one channel. Use bandwidth="cv".')
+    return str(method)
+
+
+def _regression(series: Series, method: str, options: Fields) -> Fields:
+    bandwidth, kernel, rate = options["bandwidth"], options["kernel"], series.lag / series.tau
+    notes: tuple[str, ...] = ()
+    if bandwidth == "simulation":
+        bandwidth, note = by_simulation(series, method, kernel, options["seed"])
+        notes = (note,)
+    tables = regress(series, method, kernel, given_bandwidths(series, bandwidth, options["bins"]))
+    model: Any
+    if len(tables.axes) == 1:
+        model = Langevin(tables.axes[0], tables.values[0], tables.values[1], rate, exact=False)
+        (params, stderr), widths = (
+            describe(series, tables.moments),
+            tables.bandwidths[:, 0].tolist(),
+        )
+    else:
+        model = PlanarLangevin(
+            tables.axes[0], tables.axes[1], *np.split(tables.values, [2]), fs=rate
+        )
+        params, stderr = describe_plane(series, tables.moments)
+        widths = [tuple(row) for row in tables.bandwidths.tolist()]
+    return {
+        "model": model,
+        "method": method,
+        "params": params,
+        "stderr": stderr,
+        "parameter_count": tables.freedom,
+        "converged": True,
+        "notes": notes,
+        "bandwidth": {"drift": widths[0], "diffusion": widths[1]},
+    }
+
+
+def _planar_note(model: PlanarLangevin, series: Series, method: str) -> str:
+    said = f"Two channels take {METHOD_NAMES[method]}, which allows for neither noise nor coarse steps."
+    if planar_markov_p(model, series, 20_000) < 0.001:
+        return said + " These residuals have memory, as noise gives them, so the result is biased."
+    return said
+
+
+def _bayes(series: Series, method: str) -> Fields:
+    """The smooth estimate, and from there the likelihood if it is asked for or needed."""
+    rate, series = series.lag / series.tau, series.thinned()
+    smooth = fit_smooth(series)
+    choice = Choice(method, "")
+    if method == "auto":
+        choice = choose(series, smooth)
+    elif not is_resolved(series, smooth):
+        choice = Choice("smooth", UNRESOLVED, diffusion=False, resolved=False)
+    if choice.method == "likelihood":
+        try:
+            return _likelihood(series, smooth, choice, rate)
+        except GridTooFine as error:
+            if method != "auto":
+                raise
+            choice = Choice(
+                "smooth", f"{error} Observation noise is not taken out.", resolved=False
+            )
+    curves = smooth.at_zero_step() if choice.diffusion else smooth.curves
+    # With memory in the residuals, only the scatter between stretches gives honest errors.
+    params, stderr = curves.descriptors() if choice.diffusion else describe(series, smooth.moments)
+    return {
+        "model": Langevin(*_known(curves, smooth.covered), fs=rate, exact=False),
+        "method": "smooth",
+        "params": params,
+        "stderr": stderr,
+        "parameter_count": smooth.freedom,
+        "converged": choice.resolved,
+        "notes": (choice.reason,) * bool(choice.reason),
+        "posterior": curves,
+    }
+
+
+def _likelihood(series: Series, smooth: Smooth, choice: Choice, rate: float) -> Fields:
+    hidden = fit_hidden(series)
+    params, stderr = hidden.curves.descriptors()
+    covered = hidden.covered & (np.interp(hidden.curves.x, smooth.curves.x, smooth.covered) > 0)
+    stalled = (
+        "The search for the likelihood's maximum stalled. The series may have jumps, or its "
+        'diffusion may vanish somewhere: compare with method="smooth".'
     )
+    return {
+        "model": Langevin(*_known(hidden.curves, covered), fs=rate, noise_std=hidden.noise_std),
+        "method": "likelihood",
+        "params": params | {"noise_std": hidden.noise_std},
+        "stderr": stderr | {"noise_std": hidden.noise_stderr},
+        "parameter_count": hidden.freedom,
+        "converged": hidden.converged,
+        "notes": (choice.reason,) * bool(choice.reason) + (stalled,) * (not hidden.converged),
+        "posterior": hidden.curves,
+    }
+
+
+def _known(curves: PosteriorCurves, covered: Mask) -> tuple[Any, Any, Any]:
+    return curves.x, np.where(covered, curves.d1, np.nan), np.where(covered, curves.d2, np.nan)

@@ -20,7 +20,7 @@ class Moments(NamedTuple):
 
     totals: Array  # the count, then the sum of each response
     squares: Array  # the sum of each response's square
-    blocks: Array  # per column and stretch of time, the sums of 1, x, x², Δx, xΔx and Δx²
+    blocks: Array | None = None  # in one dimension, per stretch of time: 1, x, x², Δx, xΔx and Δx²
 
     @property
     def counts(self) -> Array:
@@ -31,19 +31,17 @@ class Moments(NamedTuple):
 def bin_moments(series: Series, nodes: int, *, shared: bool = True) -> Moments:
     """Sum on ``nodes`` points per axis. A sample is ``shared`` between its two nearest nodes, or
     else given to the one below it, which makes a histogram of ``nodes - 1`` bins."""
-    passes = [
-        _bin_line(column, series.lag, low, high, nodes, float(shared))
-        for column, (low, high) in zip(series.columns, series.ranges, strict=True)
-    ]
-    if len(passes) == 1:
-        sums, blocks = passes[0]
-        moments = Moments(sums[:3], sums[2:], blocks[None])
+    if len(series.columns) == 1:
+        sums, blocks = _bin_line(
+            *series.columns, series.lag, *series.ranges[0], nodes, shared * 1.0
+        )
+        moments = Moments(sums[:3], sums[2:], blocks)
     else:
         lows, highs = np.array(series.ranges).T.copy()
         sums = np.zeros((nodes, nodes, 11))
-        _bin_plane(*series.columns, series.lag, lows, highs, float(shared), sums)
+        _bin_plane(*series.columns, series.lag, lows, highs, shared * 1.0, sums)
         sums = np.moveaxis(sums, -1, 0).copy()
-        moments = Moments(sums[:6], sums[6:], np.array([blocks for _, blocks in passes]))
+        moments = Moments(sums[:6], sums[6:])
     check_steps(round(moments.counts.sum()), series.lag)
     return moments
 
@@ -55,10 +53,10 @@ def response_units(series: Series) -> Array:
     return np.array(spans + pairs) / series.tau
 
 
-def describe(series: Series, moments: Moments, axis: int = 0) -> tuple[dict[str, float], ...]:
+def describe(series: Series, moments: Moments) -> tuple[dict[str, float], ...]:
     """The slope of the drift's straight line and the mean diffusion, then their errors."""
-    slope, slope_error, square, square_error = _describe(moments.blocks[axis])
-    low, high = series.ranges[axis]
+    slope, slope_error, square, square_error = _describe(moments.blocks)
+    low, high = series.ranges[0]
     unit = (high - low) * (high - low) / (2 * series.tau)
     return (
         {"drift_slope": slope / series.tau, "mean_diffusion": square * unit},

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from noisydyn.core.arrays import value_range
 from noisydyn.core.door import as_channels, check_samples
 from noisydyn.core.errors import InputError
 from noisydyn.core.jit import jit
@@ -23,6 +24,10 @@ class Series(NamedTuple):
     ranges: tuple[tuple[float, float], ...]
     lag: int
     tau: float
+
+    def like(self, path: Array) -> "Series":
+        """A simulated path with the same lag."""
+        return self._replace(columns=(path,), ranges=(value_range(path),))
 
     def thinned(self) -> "Series":
         """Every lag-th sample, so that increments don't overlap."""
@@ -60,7 +65,7 @@ def _lists_trials(y: Data) -> bool:
     return not isinstance(y[0], str) and any(np.ndim(item) and len(item) > 2 for item in y)
 
 
-def joined(signals: Sequence[Signal], dimensions: int, lag: int) -> tuple[Array, ...]:
+def _joined(signals: Sequence[Signal], dimensions: int, lag: int) -> tuple[Array, ...]:
     """A column per dimension, with a gap between trials that no increment or filter spans."""
     if len(signals) == dimensions:
         return tuple(signal.values for signal in signals)
@@ -83,7 +88,7 @@ def _gap(lag: int) -> int:
 
 def prepare(signals: Sequence[Signal], dimensions: int, lag: int) -> tuple[Series, int]:
     """The series, and how many wild samples it had. Those become gaps in ``signals`` too."""
-    columns = joined(signals, dimensions, lag)
+    columns = _joined(signals, dimensions, lag)
     ranges, wild = [], 0
     for axis, column in enumerate(columns):
         low, high, dropped = _tame(column, lag)
@@ -94,6 +99,12 @@ def prepare(signals: Sequence[Signal], dimensions: int, lag: int) -> tuple[Serie
             for trial, values in zip(trials, unjoined(column, trials, lag), strict=True):
                 trial.values[:] = values
     return Series(columns, tuple(ranges), lag, lag / signals[0].rate), wild
+
+
+def reopen(signals: Sequence[Signal], dimensions: int, lag: int) -> Series:
+    """The series of signals that ``prepare`` has already seen."""
+    columns = _joined(signals, dimensions, lag)
+    return Series(columns, tuple(map(value_range, columns)), lag, lag / signals[0].rate)
 
 
 def check_steps(count: float, lag: int) -> None:

@@ -1,0 +1,224 @@
+"""Drift, diffusion and the noise level from the Fokker–Planck likelihood of a hidden state.
+
+Inside, the state is standardised and time is in samples. The parameters are the coefficients of
+D1, then those of log D2, then the noise variance.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from noisydyn.core.errors import InputError
+from noisydyn.core.types import Array, Mask
+from noisydyn.filters import grid
+from noisydyn.fitting.optimize import Score, maximize
+from noisydyn.langevin import prior
+from noisydyn.langevin.model import grid_step
+from noisydyn.langevin.prior import Posterior, PosteriorCurves
+from noisydyn.langevin.series import LONGEST_GAP, Series
+
+_DRIFT, _DIFFUSION = slice(0, 24), slice(24, grid.PARAMETERS - 1)
+_POINTS = 257
+_MOST_NODES = 8192
+_WARM_UP = 8000  # the samples that the first stage needs
+NOISE_Z = 2.5  # standard errors by which noise must show
+
+
+class GridTooFine(InputError):
+    """The grid that would resolve the steps has too many nodes."""
+
+
+class Hidden(NamedTuple):
+    """The estimate in the data's units."""
+
+    curves: PosteriorCurves
+    covered: Mask
+    freedom: float
+    noise_std: float
+    noise_stderr: float
+    converged: bool
+
+
+class _Point(NamedTuple):
+    """The likelihood near ``theta``, and where the filter placed the state."""
+
+    theta: Array
+    value: float
+    gradient: Array
+    information: Array
+    visits: Array
+
+
+def fit_hidden(series: Series) -> Hidden:
+    """Climb on ever more of the data, and after each stage let the evidence reweigh the priors."""
+    (values,), ((low, high),) = series.columns, series.ranges
+    y = (values - low) / (high - low)
+    mean = float(np.nanmean(y))
+    variance, rate, noise = _linear_start(y)
+    spread = math.sqrt(variance)
+    y -= mean
+    y /= spread
+    problem = _Problem(-mean / spread, (1 - mean) / spread, rate, noise / variance)
+    theta = problem.start
+    for part in _stages(y):
+        problem.load(part, theta)
+        theta = problem.climb(theta, 0.5 if part is not y else 0.1)[0].theta
+    point, converged = problem.climb(theta, 0.02)
+    origin, scale = low + mean * (high - low), spread * (high - low)
+    return problem.result(point, converged, origin, scale, series.tau)
+
+
+def _linear_start(y: Array) -> tuple[float, float, float]:
+    """The state's variance, its relaxation rate and the noise variance of a linear model, from the
+    autocovariance at lag 1 and at the first lag where it has clearly fallen."""
+    total = float(np.nanvar(y))
+
+    def half_square(lag: int) -> float:
+        squares = (y[lag:] - y[:-lag]) ** 2
+        return float(np.nansum(squares) / 2 / max(np.count_nonzero(~np.isnan(squares)), 1))
+
+    first, lag = half_square(1), 2
+    near = max(total - first, 0.02 * total)
+    while (later := half_square(lag)) < first + min(0.5 * first, 0.25 * near) and lag < len(y) / 16:
+        lag *= 2
+    fall = np.clip((later - first) / near, 0.02 * first / total, 0.9)
+    rate = min(-math.log1p(-fall) / (lag - 1), math.log(total / near) + 1e-12)
+    variance = near * math.exp(rate)
+    return variance, rate, max(total - variance, 0.0)
+
+
+def _stages(y: Array) -> list[Array]:
+    """Stretches from all over the record, eight times more at each stage, and last the whole."""
+    stages, length = [y], len(y) // 8
+    while length >= _WARM_UP:
+        part = np.full((16, length // 16 + LONGEST_GAP + 1), np.nan)
+        part[:, : length // 16] = y[: len(y) // 16 * 16].reshape(16, -1)[:, : length // 16]
+        stages.insert(0, part.ravel())
+        length //= 8
+    return stages if len(stages) > 1 else [y[:], y]
+
+
+class _Problem:
+    """The penalised likelihood, on a grid that follows the estimate."""
+
+    def __init__(self, low: float, high: float, rate: float, noise: float) -> None:
+        inset = min(1.2 * math.sqrt(noise), (high - low) / 3)  # the extremes are mostly noise
+        self.z = np.linspace(low + inset, high - inset, _POINTS)
+        self.rate, self.noise_unit = rate, noise + rate
+        self.families = (
+            prior.drift_family(self.z[0], self.z[-1], _DRIFT.stop),
+            prior.diffusion_family(self.z[0], self.z[-1], _DIFFUSION.stop - _DIFFUSION.start),
+        )
+        self.variances = np.concatenate([*(family.typical for family in self.families), [1e4]])
+        self.start = np.zeros(grid.PARAMETERS)
+        self.start[1], self.start[-1] = -1.0, noise / self.noise_unit
+        self.shares = np.exp(-(self.z**2) / 2) / np.exp(-(self.z**2) / 2).sum()
+
+    def load(self, y: Array, theta: Array) -> None:
+        """Set the data, on a grid that resolves the model ``theta``."""
+        drift, diffusion = self._coefficients(self._basis(self.z), theta)
+        self.step = grid_step(self.z, self.shares, drift, diffusion, theta[-1] * self.noise_unit)
+        margin = 4 * self.step + 2 * math.sqrt(2 * min(diffusion[[0, -1]].max(), 0.5))
+        if np.ptp(self.z) + 2 * margin > _MOST_NODES * self.step:
+            raise GridTooFine(
+                "The steps are too small against the range for the likelihood's grid. Raise lag."
+            )
+        self.nodes = np.arange(self.z[0] - margin, self.z[-1] + margin + self.step, self.step)
+        self.basis = self._basis(self.nodes.clip(self.z[0], self.z[-1]))
+        self.y = (y - self.nodes[0]) / self.step
+        self.seen: dict[bytes, _Point] = {}
+
+    def climb(self, theta: Array, tolerance: float) -> tuple[_Point, bool]:
+        """Maximise in coordinates where the curvature is 1, then reweigh the priors."""
+        start = self._evaluate(theta)
+        if not np.isfinite(start.value):
+            theta, start = self.start, self._evaluate(self.start)
+        precision = np.diag(1 / self.variances)
+        # Upper triangular, so that the noise depends on the last coordinate alone.
+        stretch = np.triu(np.linalg.inv(np.linalg.cholesky(start.information + precision)).T)
+
+        def point(u: Array) -> _Point:
+            return self._evaluate(theta + stretch @ u)
+
+        def score(u: Array) -> Score:
+            at = point(u)
+            pull = precision @ at.theta
+            curvature = stretch.T @ (at.information + precision) @ stretch
+            return at.value - pull @ at.theta / 2, (at.gradient - pull) @ stretch, curvature
+
+        lower = np.append(np.full(len(theta) - 1, -np.inf), -theta[-1] / stretch[-1, -1])
+        optimum = maximize(score, 0 * theta, lower=lower, iterations=40, tolerance=tolerance)
+        best = point(optimum.x)
+        self.shares = self._visits(best) / self._visits(best).sum()
+        for block, family in zip((_DRIFT, _DIFFUSION), self.families, strict=True):
+            self.variances[block] = self._posterior(best, block).variances + 1e-5 * family.typical
+        return best, optimum.converged
+
+    def result(
+        self, at: _Point, converged: bool, origin: float, scale: float, tau: float
+    ) -> Hidden:
+        """The posterior in the data's units. Noise that doesn't show clearly is set to zero."""
+        covariance = np.linalg.inv(at.information + np.diag(1 / self.variances))
+        noise = covariance[-1] @ (at.gradient + at.information @ at.theta)
+        error = math.sqrt(covariance[-1, -1])
+        noisy = bool(noise > NOISE_Z * error)
+        drift, diffusion = (self._posterior(at, block, noisy) for block in (_DRIFT, _DIFFUSION))
+        basis = self._basis(self.z)
+        d1, d1_root = prior.curve(basis[:, _DRIFT] * (self.rate * scale / tau), drift)
+        log, log_root = prior.curve(basis[:, _DIFFUSION], diffusion)
+        d2 = np.exp(log) * (self.rate * scale * scale / tau)
+        x = origin + scale * self.z
+        curves = PosteriorCurves(x, self.shares, d1, d1_root, d2, d2[:, None] * log_root)
+        level, upper = np.sqrt((noisy * noise + np.array([0, error])) * self.noise_unit) * scale
+        freedom = drift.freedom + diffusion.freedom + noisy
+        return Hidden(curves, self._covered(at), freedom, level, upper - level, converged)
+
+    def _covered(self, at: _Point) -> Mask:
+        """Points that the state has visited on both sides, to the filter's knowledge."""
+        visits = self._visits(at)
+        noise = math.sqrt(max(at.theta[-1], 0) * self.noise_unit)
+        if noise < self.step:  # the samples themselves say where the state was
+            return np.ones(_POINTS, bool)
+        return np.minimum(np.cumsum(visits), np.cumsum(visits[::-1])[::-1]) > 0.5
+
+    def _visits(self, at: _Point) -> Array:
+        visits = np.interp(self.z, self.nodes, at.visits).clip(0)
+        return visits * (at.visits.sum() / visits.sum())
+
+    def _posterior(self, at: _Point, block: slice, noisy: bool = True) -> Posterior:
+        """One curve's average over its priors, with the other parameters integrated out."""
+        others = np.delete(np.arange(grid.PARAMETERS - (not noisy)), block)
+        pull = at.gradient + at.information @ at.theta
+        cross = at.information[block][:, others]
+        rest = at.information[np.ix_(others, others)] + np.diag(1 / self.variances[others])
+        gain = np.linalg.solve(rest, cross.T).T
+        information = at.information[block, block] - gain @ cross.T
+        family = self.families[block == _DIFFUSION]
+        return prior.average(family, information, pull[block] - gain @ pull[others])
+
+    def _basis(self, z: Array) -> Array:
+        return np.column_stack([*(family.basis(z) for family in self.families), 0 * z])
+
+    def _coefficients(self, basis: Array, theta: Array) -> tuple[Array, Array]:
+        log = (basis[:, _DIFFUSION] @ theta[_DIFFUSION]).clip(-30, 30)
+        return self.rate * basis[:, _DRIFT] @ theta[_DRIFT], self.rate * np.exp(log)
+
+    def _evaluate(self, theta: Array) -> _Point:
+        if theta.tobytes() not in self.seen:
+            self.seen[theta.tobytes()] = self._score(theta)
+        return self.seen[theta.tobytes()]
+
+    def _score(self, theta: Array) -> _Point:
+        drift, diffusion = self._coefficients(self.basis, theta)
+        drift, diffusion = drift / self.step, diffusion / self.step**2
+        slopes = np.zeros((2, *self.basis.shape))
+        slopes[0, :, _DRIFT] = self.basis[:, _DRIFT] * (self.rate / self.step)
+        slopes[1, :, _DIFFUSION] = self.basis[:, _DIFFUSION] * diffusion[:, None]
+        step = grid.transition(drift, diffusion, *slopes)
+        if step is None:
+            return _Point(theta, -math.inf, 0 * theta, np.eye(len(theta)), np.ones(len(drift)))
+        units = np.append(np.ones(len(theta) - 1), self.noise_unit / self.step**2)
+        noise = max(theta[-1] * units[-1], 0.0)
+        value, gradient, information, visits = grid.score(self.y, step, noise, LONGEST_GAP)
+        return _Point(theta, value, gradient * units, information * np.outer(units, units), visits)
