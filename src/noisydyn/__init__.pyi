@@ -31,4 +31,6 @@ from .workflows.batching import batch as batch
 from .workflows.comparison import compare as compare
 from .workflows.examples import example as example
 from .workflows.loading import load as load
+from .workflows.survey import Survey as Survey
+from .workflows.survey import survey as survey
 from .workflows.tracking import track as track

@@ -5,8 +5,8 @@ from contextlib import contextmanager
 
 
 @contextmanager
-def progress(label: str, total: int | None = None) -> Iterator[Callable[[], None]]:
-    """Yield a function that counts one step. The bar shows in a terminal or notebook only."""
+def progress(label: str, total: int | None = None) -> Iterator[Callable[..., None]]:
+    """Yield ``advance(steps=1, total=None)``. The bar shows in a terminal or notebook only."""
     from rich.console import Console
     from rich.markup import escape
     from rich.progress import MofNCompleteColumn, Progress
@@ -16,4 +16,4 @@ def progress(label: str, total: int | None = None) -> Iterator[Callable[[], None
     columns = (*Progress.get_default_columns(), MofNCompleteColumn())
     with Progress(*columns, console=console, transient=True, disable=hidden) as bar:
         task = bar.add_task(escape(label), total=total)
-        yield lambda: bar.advance(task)
+        yield lambda steps=1, total=None: bar.update(task, advance=steps, total=total)

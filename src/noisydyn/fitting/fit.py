@@ -155,7 +155,8 @@ class Fit(Stored, Reportable, Generic[M]):
             [(self.method, self.converged, self.log_likelihood, self.coverage, self.aic, self.bic)],
         )
         said = [
-            f"The residuals are {'not' if p < 0.05 else 'consistent with'} {what} ({p_value(p)})."
+            f"The residuals {'differ from' if p < 0.05 else 'are consistent with'} {what} "
+            f"({p_value(p)})."
             for name, what in (("whiteness_p", "white noise"), ("normality_p", "Gaussian noise"))
             if not math.isnan(p := self.diagnostics.get(name, math.nan))
         ]

@@ -18,19 +18,24 @@ class Reportable(ABC):
     def article(self) -> Article:
         """What there is to say. Work that only a figure needs belongs inside its panel."""
 
+    def articles(self) -> list[Article]:
+        """The article, and those of the results that this one is made of."""
+        return [self.article()]
+
     def summary(self) -> str:
         """The result as text."""
-        return as_text(self.article())
+        return "\n\n\n".join(map(as_text, self.articles()))
 
     def plot(self) -> "Figure":
         """All of the result's panels in one matplotlib figure."""
-        return figure([panel for section in self.article().sections for panel in section.panels])
+        sections = [section for article in self.articles() for section in article.sections]
+        return figure([panel for section in sections for panel in section.panels])
 
     def to_html(self, path: PathLike | None = None) -> str:
         """A self-contained report, which is also written to ``path`` if one is given."""
         from noisydyn.report.html import as_html
 
-        page = as_html([self.article()])
+        page = as_html(self.articles())
         if path is not None:
             write_text(path, page)
         return page

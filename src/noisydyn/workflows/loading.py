@@ -10,7 +10,7 @@ from noisydyn.core.files import PathLike
 from noisydyn.core.stored import FORMAT, decode
 
 # Importing these makes their stored classes known.
-_MODULES = ("linear", "linear.oscillators", "langevin", "maps", "ode", "sde", "workflows.analysis")
+_MODULES = ("linear", "langevin", "maps", "ode", "sde", "workflows.survey")
 
 
 def load(path: PathLike) -> Any:
