@@ -101,11 +101,11 @@ def arrange(modes: Iterable[Mode]) -> tuple[Mode, ...]:
 
 def _is_harmonic(mode: Mode, base: Mode) -> bool:
     """Whether two clear peaks lie at a whole ratio, and the lower one is no mere speck."""
-    if not base.sharp or base.rms < 0.2 * mode.rms or mode.relaxation_time < mode.period / 2:
+    half_width = 1 / (2 * math.pi * mode.relaxation_time)
+    if not base.sharp or base.rms < 0.2 * mode.rms or half_width > 0.35 * base.frequency:
         return False
     ratio = round(mode.frequency / base.frequency)
     error = math.hypot(mode.frequency_stderr, ratio * base.frequency_stderr)
-    half_width = 1 / (2 * math.pi * mode.relaxation_time)
     reach = max(0.01 * mode.frequency, half_width, 0 if math.isnan(error) else 3 * error)
     miss = abs(mode.frequency - ratio * base.frequency)
     return 2 <= ratio <= _HIGHEST_HARMONIC and miss <= min(reach, 0.12 * base.frequency)

@@ -48,13 +48,12 @@ class Search:
 
     def orders(self, empty: Layout) -> Iterator[Solution]:
         """The best model of order 0, 1, 2 and so on. The likelihood never falls."""
-        best = self.climb(starts.white(empty, self.y))
-        chain = [(best, self._residual_coefficients(best.point))]
+        best = [self.climb(starts.white(empty, self.y))]
+        free = best.copy()  # with independent sections
         while True:
-            yield best
-            free = self._race(self._next_starts(chain))
-            best = self._with_coupling(free, best)
-            chain = [chain[-1], (free, self._residual_coefficients(free.point))]
+            yield best[-1]
+            free.append(self._race(self._next_starts(free[-2:])))
+            best.append(self._with_coupling(free[-1], best[-2:]))
 
     def climb(self, start: Point, iterations: int = 200, tolerance: float = 1e-3) -> Solution:
         """The optimum nearest to a start."""
@@ -76,21 +75,24 @@ class Search:
             y = y - kalman.respond(A, B, C, self.u, np.zeros(len(A))) - self.u @ D.T
         return kalman.Plant(A, Q, C, R, kalman.stationary_covariance(A, Q + B @ B.T)), y
 
-    def _next_starts(self, chain: list[tuple[Solution, Callable[[], np.ndarray]]]) -> list[Point]:
-        (last, residuals), points = chain[-1], []
+    def _next_starts(self, lower: list[Solution]) -> list[Point]:
+        """A relaxator more than the last order, an oscillator more than the one before, or neither."""
+        last, points = lower[-1].point, []
         if last.layout.order % 2 == 0:
-            bumps = starts.find_bumps(self._coefficients, residuals(), 1, at_ends=True)
-            points += [starts.with_single(last.point, bump) for bump in bumps]
-        if len(chain) == 2:
-            before, residuals = chain[0]
-            bumps = starts.find_bumps(self._coefficients, residuals(), 2, at_ends=False)
-            points += [starts.with_pair(before.point, bump) for bump in bumps]
-        return [*points, starts.padded(last.point)]
+            points += [starts.with_single(last, bump) for bump in self._bumps(last, at_ends=True)]
+        if len(lower) == 2:
+            before = lower[0].point
+            points += [starts.with_pair(before, b) for b in self._bumps(before, at_ends=False)]
+        return [*points, starts.padded(last)]
 
     def _race(self, points: list[Point]) -> Solution:
-        """The best of the starts. The last is an optimum of the order below."""
+        """The best of the starts. The last is as good as a model that was fitted before."""
         *fresh, nested = points
-        runs = [self.climb(self.prepare(self, p) if self.prepare else p, _HEAT) for p in fresh]
+        if self.prepare:
+            fresh = [
+                point if point.layout.coupled else self.prepare(self, point) for point in fresh
+            ]
+        runs = [self.climb(point, _HEAT) for point in fresh]
         lead = max((run.value for run in runs), default=-math.inf)
         first = self.climb(nested, 1)
         runs.append(self.climb(first.point, _HEAT) if first.value > lead - _BEHIND else first)
@@ -106,17 +108,17 @@ class Search:
                 break
         return solution
 
-    def _with_coupling(self, free: Solution, last: Solution) -> Solution:
+    def _with_coupling(self, free: Solution, lower: list[Solution]) -> Solution:
         """Independent sections, unless the data clearly ask for a spectrum beyond their reach."""
-        points = [starts.padded(last.point)] if last.layout.coupled else []
-        if free.layout.by_variance and free.layout.order > 2 and self._is_held_back(free):
-            points.append(starts.coupled(free.point))
+        if not free.layout.by_variance or free.layout.order < 3:
+            return free
+        points = [starts.coupled(free.point)] if self._is_held_back(free) else []
+        if any(each.layout.coupled for each in lower):
+            points += [point for point in self._next_starts(lower) if point.layout.coupled]
         if not points:
             return free
-        best = max((self.climb(point, 3 * _HEAT) for point in points), key=lambda each: each.value)
-        if free.value >= max(best.value - _COUPLING_GAIN, last.value):
-            return free
-        return self._settle(best)
+        best = self._race(points)
+        return free if free.value >= max(best.value - _COUPLING_GAIN, lower[-1].value) else best
 
     def _is_held_back(self, solution: Solution) -> bool:
         """The score test of the bounds on the sections' weights."""
@@ -131,12 +133,10 @@ class Search:
     def _coefficients(self) -> np.ndarray:
         return starts.fourier(self.y)
 
-    def _residual_coefficients(self, point: Point) -> Callable[[], np.ndarray]:
-        def coefficients() -> np.ndarray:
-            if point.layout.order == point.layout.inputs == 0:
-                return self._coefficients
+    def _bumps(self, point: Point, at_ends: bool) -> list[starts.Bump]:
+        residuals = self._coefficients
+        if point.layout.order or point.layout.inputs:
             plant, y = self.undriven(point)
             run = kalman.kalman_filter(plant, y, np.zeros(y.shape[1]), keep=1)
-            return starts.fourier(run.errors / np.sqrt(run.variances))
-
-        return coefficients
+            residuals = starts.fourier(run.errors / np.sqrt(run.variances))
+        return starts.find_bumps(self._coefficients, residuals, 2 - at_ends, at_ends=at_ends)

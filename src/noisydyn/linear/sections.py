@@ -9,8 +9,8 @@ and the inputs' direct gains. What the weights mean depends on the model:
 
 - One channel, independent sections: a section's variance, and the share of it whose spectrum
   vanishes at zero frequency and not at Nyquist. Bounds on both keep the spectrum positive.
-- One channel, coupled: the gains of a single noise that drives all sections. This reaches every
-  spectrum of the order, as a free Q does.
+- One channel, coupled: a single noise drives all sections, which reaches every spectrum of the
+  order. The weights are the log of its gain, and then the signal's zeros, given like the poles.
 - Several channels: the loadings C of independent sections that have unit covariance.
 """
 
@@ -65,9 +65,9 @@ class Layout:
         """The lowest and highest value of each parameter."""
         lower, upper = np.full(self.size, -np.inf), np.full(self.size, np.inf)
         (low, low_rest), (high, high_rest) = self.split(lower), self.split(upper)
-        angles, reach = slice(0, self.order - 1, 2), math.log(self.longest) / 2
-        low[:, 0], high[:, 0] = -reach, reach
-        low[angles, 0], high[angles, 0] = 0.1 / self.length, math.pi - 0.1 / self.length
+        low[:, 0], high[:, 0] = self._root_bounds(self.order)
+        if self.coupled:
+            low[1:, 1], high[1:, 1] = self._root_bounds(self.order - 1)
         largest = math.log1p(1e4 / self.floor)
         if self.by_variance:
             low[:, 1], high[::2, 1], high[1::2, 1] = 0, largest, 1 - 2 * STEP
@@ -75,6 +75,11 @@ class Layout:
         low_rest[: self.channels] = 0 if self.channels == 1 else 1e-6
         high_rest[: self.channels] = largest
         return lower, upper
+
+    def _root_bounds(self, count: int) -> Array:
+        bounds = np.outer([-1, 1], np.full(count, math.log(self.longest) / 2))
+        bounds[:, : count - 1 : 2] = [[0.1 / self.length], [math.pi - 0.1 / self.length]]
+        return bounds
 
     def variance_parameter(self, variance: Array | float) -> Array:
         """The parameter that stands for a variance."""
@@ -86,7 +91,9 @@ class Layout:
         n = self.order + (m if m > 1 else 0)
         shapes = (n, n), (n, n), (m, n), (m,), (n, k), (m, k)
         A, Q, C, R, B, D = (np.zeros((count, *shape)) for shape in shapes)
-        _fill(stack, self.order, self.floor, self.coupled, A, Q, C, R, B, D)
+        _fill(stack, self.order, self.floor, self.by_variance, A, Q, C, R, B, D)
+        if self.coupled:
+            _couple(stack, 2 + k, A, C, Q)
         return Systems(A, Q, C, R, B, D, self._spans)
 
     @cached_property
@@ -102,12 +109,73 @@ def pair_parameters(product: float, total: float) -> tuple[float, float]:
     return math.acos(min(max(total / (1 + product), -1), 1)), math.atanh(product)
 
 
+def root_parameters(roots: np.ndarray) -> Array:
+    """Conjugate pairs and real roots as sections, with at most one single root at the end."""
+    real = np.sort(roots[roots.imag == 0].real)
+    pairs = [(abs(root) ** 2, 2 * root.real) for root in roots[roots.imag > 0]]
+    pairs += [(a * b, a + b) for a, b in zip(real[::2], real[1::2], strict=False)]
+    single = np.arctanh(real[len(real) // 2 * 2 :].clip(-1 + 1e-12, 1 - 1e-12))
+    return np.concatenate([*(pair_parameters(*pair) for pair in pairs), single])
+
+
+def roots_of(parameters: Array) -> np.ndarray:
+    """The inverse of ``root_parameters``."""
+    products = np.tanh(parameters[1::2])
+    middles = (1 + products) * np.cos(parameters[:-1:2]) / 2
+    offsets = np.sqrt(middles**2 - products + 0j)
+    single = np.tanh(parameters[len(parameters) // 2 * 2 :])
+    return np.concatenate([middles + offsets, middles - offsets, single])
+
+
+@jit
+def _couple(stack: Array, width: int, A: Array, C: Array, Q: Array) -> None:
+    """Set Q to g·gᵀ, where g holds the partial fractions of gain·z·Π(z − zero)/Π(z − pole).
+
+    A section's fraction is worked out as a + b·z, modulo its own z² − total·z + product.
+    """
+    order = A.shape[1]
+    g, factors = np.empty(order), np.empty((2, order, 3))
+    for s in range(len(stack)):
+        for kind in range(2):  # poles, then zeros: the coefficients of 1, z and z²
+            for i in range(0, order - kind, 2):
+                at = (i + kind) * width + kind
+                if i + 1 < order - kind:
+                    rho = math.tanh(stack[s, at + width])
+                    terms = rho, -(1 + rho) * math.cos(stack[s, at]), 1.0
+                else:
+                    terms = -math.tanh(stack[s, at]), 1.0, 0.0
+                factors[kind, i, 0], factors[kind, i, 1], factors[kind, i, 2] = terms
+        for i in range(0, order, 2):
+            paired, pole = i + 1 < order, A[s, i, i]
+            product = factors[0, i, 0] if paired else pole * pole
+            total = -factors[0, i, 1] if paired else 2 * pole
+            a, b = math.exp(stack[s, 1]), 0.0
+            for kind in range(2):
+                for j in range(0, order - kind, 2):
+                    c = factors[kind, j, 0] - product * factors[kind, j, 2]
+                    d = factors[kind, j, 1] + total * factors[kind, j, 2]
+                    if kind == 0:
+                        norm = c * c + c * d * total + d * d * product
+                        c, d = (1.0, 0.0) if j == i else ((c + d * total) / norm, -d / norm)
+                    a, b = a * c - b * d * product, a * d + b * c + b * d * total
+            if paired:  # (a + b·A)·v, where v gives the section the response z/(z² − …)
+                sine = math.sin(stack[s, i * width])
+                v0, v1 = -C[s, 0, i + 1] / sine, C[s, 0, i] / sine
+                g[i] = a * v0 + b * (A[s, i, i] * v0 + A[s, i, i + 1] * v1)
+                g[i + 1] = a * v1 + b * (A[s, i + 1, i] * v0 + A[s, i + 1, i + 1] * v1)
+            else:
+                g[i] = a + b * pole
+        for i in range(order):
+            for j in range(order):
+                Q[s, i, j] = g[i] * g[j]
+
+
 @jit
 def _fill(
     stack: Array,
     order: int,
     floor: float,
-    coupled: bool,
+    by_variance: bool,
     A: Array,
     Q: Array,
     C: Array,
@@ -137,18 +205,17 @@ def _fill(
                     noise[row] = fresh * fixed
                     for j in range(channels):
                         C[s, j, row] = stack[s, row * width + 1 + j]
-                elif coupled:
-                    noise[row], C[s, 0, row] = fresh * stack[s, row * width + 1], fixed
                 else:
                     part = 1 - share if row == i else share
-                    variance = floor * math.expm1(stack[s, first + 1]) * part
+                    variance = (
+                        floor * math.expm1(stack[s, first + 1]) * part if by_variance else 0.0
+                    )
                     noise[row], C[s, 0, row] = fresh * math.sqrt(variance), fixed
                 for k in range(inputs):
                     B[s, row, k] = stack[s, row * width + 1 + channels + k]
         for i in range(order):
-            for j in range(order):
-                if coupled or i // 2 == j // 2:
-                    Q[s, i, j] = noise[i] * noise[j]
+            for j in range(i - i % 2, min(i - i % 2 + 2, order)):
+                Q[s, i, j] = noise[i] * noise[j]
         at = order * width + channels
         for j in range(channels):  # the noise is L·diag·Lᵀ, with L among the loadings
             level = floor * math.expm1(stack[s, order * width + j])

@@ -12,8 +12,10 @@ import numpy as np
 
 from noisydyn.core.types import Array
 from noisydyn.filters import kalman
-from noisydyn.linear.sections import Layout, pair_parameters
+from noisydyn.linear.sections import Layout, pair_parameters, root_parameters, roots_of
 from noisydyn.stats.spectra import cosine_taper
+
+_INSIDE = 0.99  # a zero on the unit circle feels no pull from the likelihood
 
 
 class Point(NamedTuple):
@@ -29,6 +31,7 @@ class Bump(NamedTuple):
     centre: float
     half_width: float
     amplitude: np.ndarray  # complex, per channel; its squared size is the variance
+    excess: float  # the data's spectrum over the model's
 
 
 def fourier(columns: Array, taper: float = 0.1) -> np.ndarray:
@@ -86,7 +89,7 @@ def _bump(data: np.ndarray, residuals: np.ndarray, start: int, stop: int, excess
     share = max(1 - 1 / excess, 0.02) / len(residuals) / weights.sum()
     amplitude = source.conj() @ data[start:stop] * math.sqrt(share)
     centre = np.arange(start + 1, stop + 1) @ weights / weights.sum()
-    return Bump(centre * unit, (stop - start) * unit / 3, amplitude)
+    return Bump(centre * unit, (stop - start) * unit / 3, amplitude, excess)
 
 
 def white(layout: Layout, y: Array) -> Point:
@@ -107,7 +110,9 @@ def with_pair(point: Point, bump: Bump) -> Point:
     elif not layout.coupled:
         turned = bump.amplitude * np.exp(-0.5j * np.angle(bump.amplitude @ bump.amplitude))
         rows[:, 1 : 1 + layout.channels] = turned.real, -turned.imag
-    return _inserted(point, layout.order - layout.order % 2, rows, bump)
+    zero = np.exp(1j * bump.centre - bump.half_width * math.sqrt(bump.excess))
+    grown = _inserted(point, layout.order - layout.order % 2, rows, bump)
+    return _with_zeros(grown, point, [zero, zero.conjugate()])
 
 
 def with_single(point: Point, bump: Bump) -> Point:
@@ -121,7 +126,17 @@ def with_single(point: Point, bump: Bump) -> Point:
     elif not layout.coupled:
         turned = bump.amplitude * np.exp(-0.5j * np.angle(bump.amplitude @ bump.amplitude))
         row[0, 1 : 1 + layout.channels] = turned.real
-    return _inserted(point, layout.order, row, bump)
+    zero = sign * math.exp(-2 * bump.half_width * math.sqrt(bump.excess))
+    return _with_zeros(_inserted(point, layout.order, row, bump), point, [zero])
+
+
+def _with_zeros(grown: Point, point: Point, zeros: list[complex]) -> Point:
+    """A coupled model keeps its gain and zeros, and gets a new zero for each new pole."""
+    if point.layout.coupled:
+        old = point.layout.split(point.x)[0][:, 1]
+        new = root_parameters(np.append(roots_of(old[1:]), zeros))
+        grown.layout.split(grown.x)[0][:, 1] = old[0], *new
+    return grown
 
 
 def _inserted(point: Point, at: int, rows: Array, bump: Bump | None = None) -> Point:
@@ -140,8 +155,8 @@ def padded(point: Point) -> Point:
     layout = point.layout
     if layout.order % 2 == 0:
         row = np.zeros((1, 1 + layout.channels + layout.inputs))
-        row[0, 0] = 0.5
-        return _inserted(point, layout.order, row)
+        row[0, 0] = 0.5 + layout.order / 100  # no two poles of a coupled model may coincide
+        return _with_zeros(_inserted(point, layout.order, row), point, [math.tanh(row[0, 0])])
     table, rest = layout.split(point.x)
     angle, weights = math.acos(math.tanh(table[-1, 0])), slice(1, 1 + layout.channels)
     cos, sin = math.cos(angle / 2), math.sin(angle / 2)
@@ -151,7 +166,7 @@ def padded(point: Point) -> Point:
     if layout.by_variance:
         rows[:, 1] = table[-1, 1], sin**2
     x = np.concatenate([table[:-1], rows, rest], axis=None)
-    return Point(replace(layout, order=layout.order + 1), x)
+    return _with_zeros(Point(replace(layout, order=layout.order + 1), x), point, [0.0])
 
 
 def coupled(point: Point) -> Point:
@@ -160,8 +175,10 @@ def coupled(point: Point) -> Point:
     A, Q, C = systems.A[0], systems.Q[0], systems.C[0]
     plant = kalman.Plant(A, Q, C, np.array([1e-9 * layout.floor]), Q)
     P = kalman.kalman_filter(plant, np.zeros((2000, 1)), np.zeros(1)).covariance
-    x = point.x.copy()
-    table = layout.split(x)[0]
-    decays = table[np.minimum(np.arange(layout.order) | 1, layout.order - 1), 0]
-    table[:, 1] = P @ C[0] / np.sqrt(C[0] @ P @ C[0] + plant.R) * np.cosh(decays)
+    c, x = C[0], point.x.copy()
+    variance = c @ P @ c + plant.R[0]
+    zeros = np.linalg.eigvals(A - np.outer(P @ c / variance, c @ A))
+    zeros = zeros[np.arange(len(A)) != np.argmin(np.abs(zeros) + (zeros.imag != 0))]
+    zeros *= np.minimum(1, _INSIDE / (np.abs(zeros) + 1e-300))
+    layout.split(x)[0][:, 1] = math.log(variance) / 2, *root_parameters(zeros)
     return Point(replace(layout, coupled=True), x)
