@@ -13,6 +13,7 @@ from noisydyn.core.types import Array, Data
 from noisydyn.equations.clock import as_times, counts_days, first_date
 
 _CLOCKS = ("t", "time", "times", "date", "day", "days", "year", "hour", "hours")
+_MIDNIGHT = "T00:00:00.000000"
 
 
 def observed(
@@ -39,7 +40,9 @@ def observed(
     origin = first_date(t)
     times = as_times(t, origin).copy()
     unit = "day" if counts_days(t) else signals[0].time_unit.replace("sample", "time unit")
-    return tuple(each.replace(fs=None, times=times, time_unit=unit) for each in signals), origin
+    said = [] if origin is None else [f"Time counts in days from {origin}.".replace(_MIDNIGHT, "")]
+    clock = {"fs": None, "times": times, "time_unit": unit}
+    return tuple(each.replace(**clock, notes=[*each.notes, *said]) for each in signals), origin
 
 
 def in_time_order(signals: Sequence[Signal]) -> tuple[Array, Array, Any]:

@@ -1,0 +1,109 @@
+"""Running a system forward from its initial values."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from noisydyn.core.arrays import as_floats
+from noisydyn.core.errors import InputError, check_count
+from noisydyn.core.types import Array, Data
+from noisydyn.equations import codegen, integrators, trees
+from noisydyn.equations.clock import as_times, first_date
+from noisydyn.equations.schedule import (
+    Schedule,
+    checked_doses,
+    checked_inputs,
+    default_start,
+    schedule,
+)
+from noisydyn.equations.system import System
+from noisydyn.equations.values import numbers
+
+MAX_STEPS = 10**8  # beyond a few for each stop
+_TOLERANCE = 1e-10
+
+
+def simulate(
+    system: System,
+    params: Mapping[str, float],
+    t: Data,
+    t0: Any,
+    noise_std: float | Sequence[float],
+    seed: int,
+    inputs: Any,
+    doses: Any,
+    states: bool,
+) -> Array:
+    """See ``System.simulate``."""
+    values = all_constants(system, params)
+    origin, rng = first_date(t), np.random.default_rng(check_count("seed", seed, 0))
+    times, levels = as_times(t, origin), as_floats(np.atleast_1d(noise_std), "noise_std")
+    if levels.shape not in ((1,), (len(system.outputs),)) or not (levels >= 0).all():
+        raise InputError("noise_std must be one number of at least 0, or one for each observable.")
+    start = default_start(system, times) if t0 is None else float(as_times(t0, origin, "t0")[0])
+    driven = checked_inputs(system, inputs, times, origin), checked_doses(system, doses, origin)
+    plan = schedule(system, start, [times] * len(system.outputs), values, *driven)
+    if not system.process_noise:
+        path = integrate(system, values, plan)
+    elif system.accumulators or any(driven):
+        raise InputError("Process noise can't be combined with inputs, doses or accumulate().")
+    else:
+        from noisydyn.equations.stochastic import simulate_states
+
+        path = simulate_states(system, values, plan.times, start, rng)
+    stops = np.searchsorted(plan.times, times)
+    if states:
+        return path[stops, : len(system.states)]
+    y = outputs(system, values, plan, path)[stops]
+    y += levels * rng.standard_normal(y.shape) if levels.any() else 0.0
+    return y[:, 0] if y.shape[1] == 1 else y
+
+
+def all_constants(system: System, params: Any) -> dict[str, float]:
+    """A number for each of the system's constants. Other names, as a fit has them, are ignored."""
+    values = numbers("params", params)
+    if missing := [name for name in system.constants if name not in values]:
+        raise InputError(f"There is no value for {', '.join(missing)}. Give each in params.")
+    return {name: values[name] for name in system.constants}
+
+
+def integrate(system: System, values: Mapping[str, float], plan: Schedule) -> Array:
+    """The states and accumulators at each stop."""
+    n = plan.doses.shape[1]
+    path = np.empty((len(plan.times), n))
+    path[0] = np.append(system.initial_state(values), [0.0] * len(system.accumulators))
+    path[0] += plan.doses[0]
+    p = np.array([*(values[name] for name in system.constants), *[0.0] * len(system.inputs)])
+    codes = codegen.address(system, "rates"), codegen.address(system, "rates", slopes=True)
+    memory, width = new_memory(plan), n * (1 + n + len(system.parameters))
+    stop, batch, status = 0, 10**6 // n, integrators.EXHAUSTED
+    for _ in range(1 + (MAX_STEPS // n + 20 * len(path)) // batch):  # in batches, for Ctrl-C
+        if status == integrators.EXHAUSTED:
+            memory[integrators.BUDGET] = batch
+            status, stop = integrators.run(
+                codes, tuple(plan), stop, p, path, memory, width, _TOLERANCE
+            )
+    if status != integrators.FINISHED:
+        cause = "blows up or is undefined" if status == integrators.DIVERGED else "varies too fast"
+        raise InputError(
+            f"The solution {cause} near t = {plan.times[stop] + memory[integrators.ELAPSED]:g}. "
+            "Check the parameters and initial values, or end the times before that."
+        )
+    return path
+
+
+def new_memory(plan: Schedule) -> Array:
+    """What the integrator remembers, before its first step."""
+    memory = np.zeros(integrators.PEAKS + plan.doses.shape[1])
+    # A trial step over a whole interval could meet a periodic force at its zeros only.
+    memory[integrators.STEP] = 0.37 * (plan.times[:2][-1] - plan.times[0])
+    return memory
+
+
+def outputs(system: System, values: Mapping[str, float], plan: Schedule, path: Array) -> Array:
+    """The observables at each stop, a column each."""
+    names = (*system.states, *(each.name for each in system.accumulators))
+    known = {**values, trees.TIME: plan.times} | dict(zip(names, path.T, strict=True))
+    known |= dict(zip(system.inputs, plan.inputs[:, :, 0].T, strict=True))
+    return np.column_stack([trees.evaluate(tree, known) for tree in system.outputs])

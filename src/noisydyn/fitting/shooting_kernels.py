@@ -1,0 +1,218 @@
+"""The linearised shooting problem, solved by Givens rotations in time linear in the segments.
+
+Continuity enters as rows with a large weight. Nothing multiplies the segments' sensitivities, so
+unstable and chaotic systems lose no digits. See ``shooting.Sweep`` for the arrays' layout.
+"""
+
+import math
+
+import numpy as np
+
+from noisydyn.core.jit import jit
+from noisydyn.core.types import Array, Mask
+
+
+@jit(inline="always")
+def _absorb(triangle: Array, row: Array) -> None:
+    """Rotate a row, whose last entry is its residual, into a triangular system."""
+    width = len(row)
+    for i in range(width - 1):
+        if row[i] != 0.0:
+            pivot = triangle[i, i]
+            norm = math.sqrt(pivot * pivot + row[i] * row[i])
+            if norm > 0.0:
+                cosine, sine = pivot / norm, row[i] / norm
+                triangle[i, i] = norm
+                for j in range(np.uintp(i + 1), np.uintp(width)):
+                    upper = triangle[i, j]
+                    triangle[i, j] = cosine * upper + sine * row[j]
+                    row[j] = cosine * row[j] - sine * upper
+
+
+@jit
+def eliminate(
+    rows: Array,
+    first_row: Array,
+    links: Array,
+    gaps: Array,
+    joined: Mask,
+    scale: Array,
+    weight: float,
+    damping: Array,
+) -> tuple[Array, Array]:
+    """Triangular rows for each node, in [its step, the next node's, θ's, 1], and for θ alone.
+
+    ``damping`` is the weight of a row that asks each state, then each θ, to stay where it is.
+    """
+    count, n, width = links.shape
+    blocks = np.empty((count, n, n + width))
+    work, row = np.zeros((n + width - 1, n + width)), np.zeros(n + width)
+    data, short = np.zeros((width - 1, width)), np.zeros(width)
+    for i in range(n, width - 1):
+        work[n + i, n + i] = damping[i]
+    for k in range(count):
+        for i in range(width - 1):
+            for j in range(width):
+                data[i, j] = damping[i] if i == j and i < n else 0.0
+        for r in range(first_row[k], first_row[k + 1]):
+            for j in range(width):
+                short[j] = rows[r, j]
+            _absorb(data, short)
+        for i in range(width - 1 + n * joined[k]):
+            link = i - (width - 1)
+            factor = weight / scale[max(link, 0)]
+            for j in range(width):
+                row[j if j < n else n + j] = data[i, j] if link < 0 else factor * links[k, link, j]
+            for j in range(n):
+                row[n + j] = -factor if j == link else 0.0
+            if link >= 0:
+                row[n + width - 1] = weight * gaps[k, link]
+            _absorb(work, row)
+        for i in range(n):
+            for j in range(n + width):
+                blocks[k, i, j] = work[i, j]
+                work[i, j] = work[n + i, n + j] if j < n else work[n + i, j] * (j >= 2 * n)
+            for j in range(n + width):
+                work[n + i, j] = 0.0
+    reduced = np.empty((width - n - 1, width - n))
+    for i in range(width - n - 1):
+        for j in range(width - n):
+            reduced[i, j] = work[2 * n + i, 2 * n + j]
+    return blocks, reduced
+
+
+@jit
+def bounded_step(reduced: Array, lower: Array, upper: Array) -> Array:
+    """Minimise |reduced·(step, 1)| inside a box around zero, by an active set."""
+    q = len(reduced)
+    step, goal, held = np.zeros(q), np.zeros(q), np.zeros(q, np.bool_)
+    for _ in range(4 * q + 1):
+        _free_optimum(reduced, held, step, goal)
+        share, blocking = 1.0, -1
+        for j in range(q):
+            limit = min(max(goal[j], lower[j]), upper[j])
+            if limit != goal[j] and (limit - step[j]) / (goal[j] - step[j]) <= share:
+                share, blocking = (limit - step[j]) / (goal[j] - step[j]), j
+        for j in range(q):
+            target = goal[j] if j == blocking else step[j] + share * (goal[j] - step[j])
+            step[j] = min(max(target, lower[j]), upper[j])
+        if blocking >= 0:
+            held[blocking] = True
+        elif not _release(reduced, held, step, goal, lower, upper):
+            break
+    return step
+
+
+@jit
+def _release(
+    reduced: Array, held: Mask, step: Array, goal: Array, lower: Array, upper: Array
+) -> bool:
+    """Free a parameter that would move inwards. Solving is accurate where a gradient is not."""
+    for j in range(len(step)):
+        if held[j] and lower[j] < upper[j]:
+            held[j] = False
+            _free_optimum(reduced, held, step, goal)
+            if goal[j] > step[j] if step[j] == lower[j] else goal[j] < step[j]:
+                return True
+            held[j] = True
+    return False
+
+
+@jit
+def _free_optimum(reduced: Array, held: Mask, step: Array, goal: Array) -> None:
+    q = len(step)
+    triangle, row = np.zeros((q, q + 1)), np.zeros(q + 1)
+    for i in range(q):
+        row[q] = reduced[i, q]
+        for j in range(q):
+            row[j] = 0.0 if held[j] else reduced[i, j]
+            row[q] += reduced[i, j] * step[j] if held[j] else 0.0
+        _absorb(triangle, row)
+    for i in range(q - 1, -1, -1):
+        total = triangle[i, q]
+        for j in range(i + 1, q):
+            total += triangle[i, j] * goal[j]
+        goal[i] = -total / triangle[i, i] if triangle[i, i] != 0.0 else step[i]
+
+
+@jit
+def node_steps(blocks: Array, step: Array) -> Array:
+    """Each node's step, from the last to the first, given the parameters'."""
+    count, n, width = blocks.shape
+    moves = np.zeros((count, n))
+    for k in range(count - 1, -1, -1):
+        for i in range(n - 1, -1, -1):
+            total = blocks[k, i, width - 1]
+            for j in range(i + 1, n):
+                total += blocks[k, i, j] * moves[k, j]
+            for j in range(n if k + 1 < count else 0):
+                total += blocks[k, i, n + j] * moves[k + 1, j]
+            for j in range(len(step)):
+                total += blocks[k, i, 2 * n + j] * step[j]
+            moves[k, i] = -total / blocks[k, i, i] if blocks[k, i, i] != 0.0 else 0.0
+    return moves
+
+
+@jit
+def predict(
+    rows: Array,
+    first_row: Array,
+    links: Array,
+    joined: Mask,
+    scale: Array,
+    moves: Array,
+    step: Array,
+) -> tuple[Array, float, float, float]:
+    """A step's change of the gaps, and with its change d of the residuals r: r·r, r·d and d·d."""
+    count, n, width = links.shape
+    change, full = np.zeros((count, n)), np.empty(width - 1)
+    squares = cross = moved = 0.0
+    for j in range(len(step)):
+        full[n + j] = step[j]
+    for k in range(count):
+        for j in range(n):
+            full[j] = moves[k, j]
+        for r in range(first_row[k], first_row[k + 1]):
+            total = 0.0
+            for j in range(width - 1):
+                total += rows[r, j] * full[j]
+            squares += rows[r, width - 1] ** 2
+            cross += rows[r, width - 1] * total
+            moved += total * total
+        for i in range(n * joined[k]):
+            total = -moves[k + 1, i]
+            for j in range(width - 1):
+                total += links[k, i, j] * full[j]
+            change[k, i] = total / scale[i]
+    return change, squares, cross, moved
+
+
+@jit
+def scaled_gaps(links: Array, nodes: Array, joined: Mask, scale: Array) -> Array:
+    """How far each segment ends from the next node."""
+    count, n, width = links.shape
+    gaps = np.zeros((count, n))
+    for k in range(count):
+        for i in range(n * joined[k]):
+            gaps[k, i] = (links[k, i, width - 1] - nodes[k + 1, i]) / scale[i]
+    return gaps
+
+
+@jit
+def column_sizes(rows: Array, links: Array, joined: Mask, scale: Array) -> tuple[Array, float]:
+    """How strongly each unknown acts within a segment, and the weight of a gap that matches it."""
+    count, n, width = links.shape
+    sizes, balance = np.zeros(width - 1), 0.0
+    for r in range(len(rows)):
+        for j in range(width - 1):
+            sizes[j] += rows[r, j] ** 2
+    for i in range(n):
+        balance += sizes[i] * scale[i] ** 2 / count
+    balance = balance if balance > 0.0 else 1.0
+    for k in range(count):
+        for i in range(n * joined[k]):
+            for j in range(n, width - 1):
+                sizes[j] += balance * (links[k, i, j] / scale[i]) ** 2
+    for j in range(width - 1):
+        sizes[j] = math.sqrt(balance) / scale[j] if j < n else math.sqrt(sizes[j])
+    return sizes, math.sqrt(balance)

@@ -1,0 +1,174 @@
+"""The fit of equations to experiments, as a problem for the shooting solver."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from noisydyn.core.types import Array, Mask
+from noisydyn.equations import System, integrators
+from noisydyn.fitting import shooting
+from noisydyn.fitting.unknowns import Unknowns
+from noisydyn.ode import noise
+from noisydyn.ode.course import Course
+from noisydyn.ode.experiments import OdeRecord
+from noisydyn.ode.samples import Samples
+
+ROUGH = 1e-4  # the integrator's tolerance while the path is still broken
+_ROUNDS = 60  # of noise levels and parameters in turn
+
+
+class Task(NamedTuple):
+    """What is to be fitted."""
+
+    system: System
+    records: tuple[OdeRecord, ...]
+    unknowns: Unknowns
+    samples: Samples
+
+
+@dataclass(frozen=True, eq=False)
+class Outcome:
+    """A continuous path fitted under the full noise model, or the failure to get one."""
+
+    problem: "Problem"
+    solution: shooting.Solution
+    levels: Array  # of each observable's noise
+    predicted: Array
+    log_likelihood: float  # -inf unless the path is continuous
+
+
+class Problem:
+    """A task with its nodes placed. It counts the integrator's work, so that a search can end."""
+
+    def __init__(self, task: Task, node_times: Sequence[Array]) -> None:
+        system, records, unknowns, samples = self.task = task
+        self.node_times, self.courses, self._parts = node_times, [], []
+        self.edges = np.cumsum([0, *map(len, node_times)])
+        for index, (record, nodes) in enumerate(zip(records, node_times, strict=True)):
+            own = samples.of(index)
+            course = Course(system, record, unknowns, nodes, samples.times[own], samples.picks[own])
+            self.courses.append(course)
+            self._parts.append((course, own, slice(self.edges[index], self.edges[index + 1])))
+        firsts = [course.first_row + own.start for course, own, _ in self._parts]
+        self.first_row = np.concatenate([*firsts, [len(samples.y)]])
+        self.joined = np.ones(self.edges[-1], bool)
+        self.joined[self.edges[1:] - 1] = False
+        self.n, self.width = course.n, course.n + len(unknowns.names) + 1
+        self.lower, self.upper = unknowns.lower, unknowns.upper
+        self.scale, self._held = np.ones(self.n), np.zeros(self.n, bool)
+        # One step's cost grows with the sensitivities that it carries.
+        self.step_cost = 20 + self.n * (1 + self.n + len(system.parameters))
+        stops = sum(len(course.plan.times) for course in self.courses)
+        self._most = self._budget = 100 * stops + 3e7 / self.step_cost
+        self.work, self.status = 0.0, integrators.FINISHED
+
+    def shoot(
+        self, nodes: Array, theta: Array, tolerance: float, carried: Mask | None = None
+    ) -> tuple[Array, Array] | None:
+        """The predictions and the segments' ends with their slopes; None if they can't be had."""
+        rows = np.empty((self.first_row[-1], self.width))
+        links, steps = np.empty((len(nodes), self.n, self.width)), 0.0
+        carried = self._held if carried is None else carried
+        for course, samples, own in self._parts:
+            self.status, taken = course.shoot(
+                nodes[own],
+                theta,
+                carried,
+                tolerance,
+                self._budget - steps,
+                rows[samples],
+                links[own],
+            )
+            steps += taken
+            self.work += (taken + 200) * self.step_cost
+            if self.status != integrators.FINISHED:
+                return None
+        self._budget = min(30 * steps + 5000, self._most)  # a wild trial step must not take long
+        return rows, links
+
+    def segments(
+        self, errors: Array | None = None, levels: Array | None = None
+    ) -> shooting.Segments:
+        """The solver's view: roughly, under Gaussian ``errors``, or exactly, under noise ``levels``."""
+        samples, self._budget = self.task.samples, self._most
+        if levels is None:
+            kinds, each, tolerance = 0 * samples.kind_of, errors, ROUGH
+        else:
+            kinds, each = samples.kind_of, samples.each_level(levels)
+            tolerance = self.tolerance(levels)
+        rough = errors if levels is None else np.where(kinds < noise.COUNT, each, 0.01)
+        sizes = samples.spreads[samples.picks] if levels is None else samples.finest[samples.picks]
+        floor = float((sizes / rough).mean()) * (1e-3 if levels is None else 1e10 * tolerance)
+        sweep = partial(self._sweep, kinds, each, tolerance)
+        return shooting.Segments(
+            sweep, self.first_row, self.joined, self.scale, self.lower, self.upper, floor
+        )
+
+    def tolerance(self, levels: Array) -> float:
+        """The integrator's tolerance, far below the relative noise."""
+        samples = self.task.samples
+        each = np.where(samples.kind_of < noise.COUNT, samples.each_level(levels), 0.01)
+        quietest = float((each / samples.finest[samples.picks]).min()) * 1e-8
+        return min(max(1e-6 * quietest, 1e-11), 1e-7) if quietest > 0 else 1e-7
+
+    def _sweep(
+        self, kinds: Array, levels: Array, tolerance: float, nodes: Array, theta: Array
+    ) -> shooting.Sweep | None:
+        if (shot := self.shoot(nodes, theta, tolerance)) is None:
+            return None
+        cost = noise.weigh(shot[0], self.task.samples.y, kinds, levels)
+        return shooting.Sweep(cost, *shot) if math.isfinite(cost) else None
+
+    def rescale(self, nodes: Array, links: Array) -> None:
+        """Take each state's scale from the present path, or from its data where it has some."""
+        states = np.concatenate([nodes, links[:, :, -1]])
+        with np.errstate(all="ignore"):
+            scale = np.sqrt(np.einsum("ij,ij->j", states, states) / len(states))
+        for state, observable in self.task.system.measured.items():
+            if len(self.task.samples.groups[observable]) > 1:
+                scale[state] = self.task.samples.spreads[observable]
+        self.scale = np.where((scale > 0) & (scale < np.inf), scale, self.scale)
+
+    def predictions(self, nodes: Array, theta: Array, tolerance: float) -> Array:
+        """The model's value for each sample; NaN if it can't be run."""
+        self._budget = self._most
+        shot = self.shoot(nodes, theta, tolerance)
+        return np.full(self.first_row[-1], np.nan) if shot is None else shot[0][:, -1].copy()
+
+    def polish(self, nodes: Array, theta: Array, iterations: int = 100) -> Outcome:
+        """Fit the parameters and the noise levels in turn, until neither moves."""
+        samples, path = self.task.samples, [(nodes, theta)]
+        predicted = self.predictions(nodes, theta, 1e-7)
+        levels, settled = samples.best_levels(predicted), False
+        for _ in range(_ROUNDS):
+            used, segments = levels, self.segments(levels=levels)
+            solution = shooting.solve(segments, *path[-1], damping=1e-8, iterations=iterations)
+            path += solution.path[1:]
+            predicted = self.predictions(*path[-1], self.tolerance(used))
+            levels = samples.best_levels(predicted)
+            with np.errstate(all="ignore"):
+                change = np.nanmax(np.abs(np.log(levels / used)), initial=0)
+            # A single constant level only scales the cost.
+            alone = samples.kinds == (noise.CONSTANT,) and np.isnan(samples.given).all()
+            if not solution.converged or (settled := change < (1.0 if alone else 1e-3)):
+                break
+        solution = solution._replace(converged=solution.converged and settled, path=path)
+        score = samples.log_likelihood(predicted, levels) if self._is_whole(solution) else math.nan
+        return Outcome(self, solution, levels, predicted, -math.inf if math.isnan(score) else score)
+
+    def uncertainty(self, nodes: Array, theta: Array, levels: Array) -> shooting.Uncertainty | None:
+        """The covariances, with estimated levels corrected for the degrees of freedom."""
+        count = len(self.task.samples.y)
+        segments = self.segments(levels=levels * math.sqrt(count / max(count - len(theta), 1)))
+        sweep = segments.sweep(nodes, theta)
+        return sweep and shooting.uncertainty(segments, nodes, sweep)
+
+    def _is_whole(self, solution: shooting.Solution) -> bool:
+        if solution.sweep is None:
+            return False
+        gaps = (solution.sweep.links[:-1, :, -1] - solution.nodes[1:])[self.joined[:-1]]
+        return bool((np.abs(gaps) <= 1e-4 * self.scale).all())

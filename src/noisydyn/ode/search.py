@@ -1,0 +1,143 @@
+"""From a poor guess to the optimum: continuity relaxed first, and other starts where that fails."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from noisydyn.core.types import Array
+from noisydyn.fitting import shooting
+from noisydyn.ode import starts
+from noisydyn.ode.problem import Outcome, Problem, Task
+
+PATTERN = 2.6  # standard errors by which neighbouring residuals may be alike
+_FEW = 40  # with fewer samples than this for an observable, white residuals prove little
+_SAME = 0.01  # optima whose log-likelihoods differ by less are one
+_WORK = 2e9  # of the integrator, after which no new start is tried
+
+
+class Start(NamedTuple):
+    """One way to begin."""
+
+    hidden: str  # "guessed": nodes at the guess, if any; "level"; "carried"; "all": no data
+    stiffnesses: tuple[float, ...]
+    density: float = 1.0  # of the nodes, against the automatic one
+    scatter: float = 0.0  # of the guess, in natural logarithms
+    ratio: float = 3.0
+
+
+class Search(NamedTuple):
+    """The best outcome, the number of starts, and how many of them led to it."""
+
+    best: Outcome
+    starts: int
+    agreeing: int
+
+
+def shoot_once(task: Task) -> Search:
+    """The initial-value approach: one segment for each experiment."""
+    problem = Problem(task, [np.array([record.t0]) for record in task.records])
+    return Search(_attempt(problem, Start("all", (math.inf,), ratio=math.inf), None), 1, 1)
+
+
+def search(task: Task, nodes: int | None, restarts: int, seed: int) -> Search:
+    """Try starts until one leaves white residuals, or the best optimum keeps coming back."""
+    counts = [nodes or starts.node_count(task, index) for index in range(len(task.records))]
+    problems: dict[float, Problem] = {}
+    rng, scores, best = np.random.default_rng(seed), [], None
+    for start, _ in zip(_starts(), range(restarts + 1), strict=False):
+        density = 1.0 if nodes else start.density
+        if density not in problems:
+            placed = [
+                starts.node_times(task, i, math.ceil(c * density)) for i, c in enumerate(counts)
+            ]
+            problems[density] = Problem(task, placed)
+        outcome = _attempt(problems[density], start, rng)
+        scores.append(outcome.log_likelihood)
+        best = outcome if best is None or _rank(outcome) > _rank(best) else best
+        agreeing = sum(abs(score - best.log_likelihood) < _SAME for score in scores)
+        spent = sum(problem.work for problem in problems.values())
+        if agreeing >= starts_needed(best) or (spent > _WORK and len(scores) >= 3):
+            break
+    assert best is not None
+    return Search(best, len(scores), agreeing)
+
+
+def _starts() -> Iterator[Start]:
+    yield Start("guessed", (0.3, 3.0, 30.0))
+    yield Start("carried", (1.0, 10.0), density=2.0)
+    yield Start("all", (3.0, 100.0), ratio=math.inf)
+    while True:
+        yield Start("carried", (0.3, 3.0, 30.0), scatter=0.7)
+        yield Start("level", (0.1, 1.0, 10.0), scatter=1.0, density=2.0)
+        yield Start("carried", (1.0, 10.0), scatter=1.5, density=0.5, ratio=math.inf)
+        yield Start("all", (3.0, 100.0), scatter=1.5)
+
+
+def _rank(outcome: Outcome) -> tuple[float, bool]:
+    """By likelihood; of two at one optimum, the converged; of two failures, the one that ran."""
+    bonus = _SAME * outcome.solution.converged
+    return outcome.log_likelihood + bonus, outcome.solution.sweep is not None
+
+
+def starts_needed(best: Outcome) -> float:
+    """How many starts must lead to an optimum before it is believed."""
+    if best.log_likelihood == -math.inf:
+        return math.inf
+    samples = best.problem.task.samples
+    strongest, share = samples.pattern(best.predicted, best.levels)
+    if share > 0.3 and strongest > 1:
+        return math.inf
+    if strongest > PATTERN or not best.solution.converged:
+        return 4
+    return 1 if max(map(len, samples.groups)) >= _FEW else 2
+
+
+def _attempt(problem: Problem, start: Start, rng: np.random.Generator | None) -> Outcome:
+    measured = starts.measured_nodes(problem)
+    theta = starts.first_guess(problem, measured)
+    if start.scatter and rng:
+        theta = _scattered(problem, theta, measured, start.scatter, rng)
+    carried = np.isnan(measured).all(axis=0) | (start.hidden == "all")
+    if start.hidden == "guessed":
+        carried &= ~starts.guessed_states(problem.task, problem.n)
+    carried[: len(problem.task.system.states)] &= start.hidden != "level"
+    errors = problem.task.samples.rough_errors()
+    nodes = starts.start_nodes(problem, theta, measured, carried)
+    if nodes is None and carried.any():
+        nodes = starts.start_nodes(problem, theta, measured, carried & False)
+    if nodes is None:
+        nodes = np.nan_to_num(measured)
+        nothing = shooting.Solution(nodes, theta, None, False, [(nodes, theta)])
+        levels = np.full(len(problem.task.samples.kinds), np.nan)
+        return Outcome(problem, nothing, levels, np.full(len(errors), np.nan), -math.inf)
+    path = [(nodes, theta)]
+    for stiffness in start.stiffnesses:
+        solution = shooting.solve(
+            problem.segments(errors),
+            *path[-1],
+            stiffness=stiffness,
+            ratio=start.ratio,
+            damping=1e-2 if len(path) == 1 else 1e-4,
+            tolerance=1.0,
+            iterations=30,
+        )
+        path += solution.path[1:]
+        if solution.sweep:
+            problem.rescale(solution.nodes, solution.sweep.links)
+    outcome = problem.polish(*path[-1])
+    whole = outcome.solution._replace(path=path + outcome.solution.path[1:])
+    return replace(outcome, solution=whole)
+
+
+def _scattered(
+    problem: Problem, theta: Array, measured: Array, scatter: float, rng: np.random.Generator
+) -> Array:
+    """The guess times random factors. An initial value that the data show stays."""
+    system, records, unknowns, _ = problem.task
+    shown = {r.labels.get(f"{system.states[i]}(0)") for i in system.measured for r in records}
+    factors = np.exp(scatter * rng.standard_normal(len(theta)))
+    factors[[name in shown for name in unknowns.names]] = 1.0
+    return np.clip(theta * factors, unknowns.lower, unknowns.upper)
