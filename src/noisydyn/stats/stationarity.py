@@ -5,9 +5,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from noisydyn.core.door import standardize
 from noisydyn.core.errors import check_count
 from noisydyn.core.types import Array, Data
 from noisydyn.stats import changes
+from noisydyn.stats.lines import without_trend
 from noisydyn.stats.spectra import cosine_taper
 from noisydyn.stats.surrogates import gridded_values, normal_scores, randomize_phases
 
@@ -45,8 +47,10 @@ def stationarity_test(y: Data, *, seed: int = 0) -> Stationarity:
     count = min(_BLOCKS, len(valid) // _SHORTEST)
     starts = np.arange(count) * len(valid) // count
     blocks = values[valid[starts[:, None] + np.arange(min(len(valid) // count, _LONGEST))]]
+    if not np.ptp(blocks):
+        return Stationarity(())
     rng = np.random.default_rng(check_count("seed", seed, 0))
-    blocks = normal_scores(blocks.ravel(), rng).reshape(blocks.shape)
+    blocks = normal_scores(without_trend(standardize(blocks.ravel())[0]), rng).reshape(blocks.shape)
     figures = _figures(blocks)
     scan = changes.contrasts(figures)
     strength = changes.surprise(scan) + math.log(_LEVEL / (2 * figures.size))
