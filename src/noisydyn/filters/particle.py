@@ -53,9 +53,9 @@ class Tracked(NamedTuple):
     predictions: Array  # the observables' means, given the past
     scores: Array  # the probability integral transform, as standard normals
     means: Array  # of the states, given the past and present
-    stds: Array
+    covariances: Array
     smoothed_means: Array
-    smoothed_stds: Array
+    smoothed_covariances: Array
 
 
 def particle_filter(problem: Problem, particles: int, seed: Any) -> Weighed:
@@ -69,29 +69,40 @@ def particle_filter(problem: Problem, particles: int, seed: Any) -> Weighed:
 def particle_smoother(problem: Problem, particles: int, seed: Any) -> Tracked:
     """Predictions and states. Smoothing follows the particles' ancestry back over two blocks."""
     result, (count, channels) = _blank(problem, particles), problem.y.shape
-    widths = [channels] * 2 + [len(problem.mean)] * 4
-    out = Tracked(*(np.full((count, width), np.nan) for width in widths))
+    shapes = [(channels,)] * 2 + [problem.mean.shape, problem.covariance.shape] * 2
+    out = Tracked(*(np.full((count, *shape), np.nan) for shape in shapes))
     noise = np.sqrt(_observed(problem, problem.mean[:, None])[1])
     recent: list[tuple[slice, Array, np.ndarray]] = []
-    for rows, clouds, forecasts, lineage in _run(problem, result, np.random.default_rng(seed), True):
+    blocks = _run(problem, result, np.random.default_rng(seed), keep=True)
+    for rows, clouds, forecasts, lineage in blocks:
         out.predictions[rows], out.scores[rows] = _transform(problem.y[rows], forecasts, noise)
-        out.means[rows], out.stds[rows] = _moments(clouds)
+        out.means[rows], out.covariances[rows] = moments(clouds)
         recent = [(rows, clouds, lineage), *recent[:1]]
         chosen = np.arange(particles)
         for past, states, parents in recent:
             paths = np.empty_like(states)
             for row in reversed(range(len(states))):
                 paths[row], chosen = states[row].take(chosen, axis=1), parents[row].take(chosen)
-            out.smoothed_means[past], out.smoothed_stds[past] = _moments(paths)
+            out.smoothed_means[past], out.smoothed_covariances[past] = moments(paths)
     return out
 
 
 def square_root(covariance: Array) -> Array:
-    """A factor of a covariance that may be singular, whatever the units of its rows."""
-    scale = np.sqrt(np.diag(covariance))
+    """A factor of each covariance, which may be singular, whatever the units of its rows."""
+    scale = np.sqrt(np.diagonal(covariance, axis1=-2, axis2=-1).clip(0))[..., None]
     divisor = np.where(scale > 0, scale, 1.0)
-    values, vectors = np.linalg.eigh(covariance / np.outer(divisor, divisor))
-    return scale[:, None] * (vectors * np.sqrt(values.clip(0))) @ vectors.T
+    values, vectors = np.linalg.eigh(covariance / divisor / divisor.mT)
+    return scale * (vectors * np.sqrt(values.clip(0))[..., None, :]) @ vectors.mT
+
+
+def moments(clouds: Array) -> tuple[Array, Array]:
+    """The mean and covariance of each cloud, without the particles that were lost."""
+    with np.errstate(all="ignore"):
+        alive = np.isfinite(clouds).all(axis=-2, keepdims=True)
+        count = alive.sum(axis=-1, keepdims=True)
+        mean = np.where(alive, clouds, 0.0).sum(axis=-1, keepdims=True) / count
+        centred = np.where(alive, clouds - mean, 0.0)
+        return mean[..., 0], centred @ centred.mT / count
 
 
 def _blank(problem: Problem, particles: int) -> Weighed:
@@ -179,25 +190,15 @@ def _observed(problem: Problem, cloud: Array) -> tuple[Array, Array]:
     return seen, noise
 
 
-def _moments(clouds: Array) -> tuple[Array, Array]:
-    """Mean and standard deviation over the last axis, without the particles that were lost."""
-    with np.errstate(all="ignore"):
-        alive = np.isfinite(clouds)
-        where: Any = True if alive.all() else alive
-        count = alive.sum(axis=-1)
-        mean = clouds.sum(axis=-1, where=where) / count
-        return mean, np.sqrt(((clouds - mean[..., None]) ** 2).sum(axis=-1, where=where) / count)
-
-
 def _transform(y: Array, forecasts: Array, noise: Array) -> tuple[Array, Array]:
     """The forecasts' means, and the normal quantile at which each observation falls.
 
     Beyond the outermost particles the cloud says nothing, and a Gaussian tail takes over.
     """
-    mean, std = _moments(forecasts)
-    size = forecasts.shape[-1]
+    (mean, covariance), size = moments(forecasts), forecasts.shape[-1]
     with np.errstate(all="ignore"):
-        share = _moments(special.ndtr((y[..., None] - forecasts) / noise[:, None]))[0]
+        share = moments(special.ndtr((y[..., None] - forecasts) / noise[:, None]))[0]
         scores, edge = special.ndtri(share), -special.ndtri(1 / size)
-        beyond = np.sign(scores) * np.maximum(edge, np.abs(y - mean) / np.hypot(std, noise))
+        std = np.sqrt(np.diagonal(covariance, axis1=1, axis2=2) + noise**2)
+        beyond = np.sign(scores) * np.maximum(edge, np.abs(y - mean) / std)
     return mean, np.where(np.abs(scores) > edge, beyond, scores)

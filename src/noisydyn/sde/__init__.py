@@ -1,1 +1,9 @@
-"""Stochastic differential equations."""
+"""Nonlinear stochastic systems under observation noise."""
+
+from noisydyn.sde.estimator import fit_sde
+from noisydyn.sde.model import SDE, FilterWarning
+from noisydyn.sde.result import SDEFit
+from noisydyn.sde.states import States
+from noisydyn.sde.systems import SYSTEMS
+
+__all__ = ["SDE", "SYSTEMS", "FilterWarning", "SDEFit", "States", "fit_sde"]

@@ -1,0 +1,188 @@
+"""``fit_sde``: a Gaussian filter first, and particles where that is not enough."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from noisydyn.core.door import check_samples
+from noisydyn.core.errors import InputError, check_choice, check_count
+from noisydyn.core.progress import progress
+from noisydyn.core.types import Array, Data
+from noisydyn.equations import System, trees
+from noisydyn.equations.clock import as_times
+from noisydyn.equations.values import by_name
+from noisydyn.fitting.table import observed
+from noisydyn.fitting.unknowns import unknowns, with_formulas
+from noisydyn.sde import likelihood, outcome, search, start, systems
+from noisydyn.sde.model import SDE, check_settings, check_system, noise_levels
+from noisydyn.sde.record import Samples, as_samples
+from noisydyn.sde.refine import Particles
+from noisydyn.sde.result import SDEFit
+from noisydyn.sde.space import Free, is_amplitude
+
+MAX_SAMPLES = 2 * 10**6
+
+
+def fit_sde(
+    system: System | str,
+    y: Data,
+    *,
+    t: Data = None,
+    fs: float | None = None,
+    dt: float | None = None,
+    t0: Any = None,
+    guess: Mapping[str, float] | None = None,
+    fixed: Mapping[str, float | str] | None = None,
+    bounds: Mapping[str, tuple[float | None, float | None]] | None = None,
+    noise_std: float | Sequence[float] | None = None,
+    method: str = "auto",
+    substeps: int | None = None,
+    particles: int | None = None,
+    seed: int = 0,
+) -> SDEFit:
+    """Estimate a stochastic system's parameters, its process noise and the observation noise.
+
+    Parameters
+    ----------
+    system
+        A ``System`` with ``process_noise``, or a ready-made one, which needs no guess:
+        "van-der-pol", "duffing", "hopf", "double-well" or "fitzhugh-nagumo".
+    y
+        The data, with a column for each observable. NaN marks a gap.
+    t, fs, dt
+        The times, which may be uneven, or the sampling, where ``y`` has no clock.
+    guess, fixed, bounds
+        Starting values, known values and (low, high) limits, by name. A state is drawn at random
+        when the record begins, unless its initial value, such as "x(0)", is guessed or fixed.
+    t0
+        The time of those initial values; by default the first time.
+    noise_std
+        The observation noise, if it is known: one level, or one for each observable.
+    method
+        "ekf" and "ukf" maximise the likelihood of a Gaussian filter, which is fast, and biased if
+        the system is strongly nonlinear. "particle" maximises the true one. "auto" checks the
+        unscented filter against it, and goes on with particles if they differ.
+    substeps, particles
+        Integration steps per sample, and the size of the cloud. Both are chosen by checks.
+    seed
+        For the particles and the starts. The answer does not depend on the number of cores.
+    """
+    options = {"guess": guess, "fixed": fixed, "bounds": bounds, "noise_std": noise_std}
+    options |= {"method": method, "substeps": substeps, "particles": particles, "seed": seed}
+    check_choice("method", method, ("auto", *likelihood.FILTERS))
+    check_settings(substeps, particles)
+    rng = np.random.default_rng(check_count("seed", seed, 0))
+    ready = systems.ready_made(system) if isinstance(system, str) else None
+    equations = ready.system if ready else system
+    check_system(equations)
+    guess, fixed, noise_std = _without_noise(equations, guess, fixed, noise_std)
+    equations, fixed = with_formulas(equations, fixed)
+    signals, origin = observed(equations.observables, y, t=t, fs=fs, dt=dt)
+    samples = as_samples(signals, None if t0 is None else float(as_times(t0, origin, "t0")[0]))
+    _check_record(samples, len(equations.parameters))
+    guesses = [guess]
+    if ready:
+        bounds = {**ready.bounds, **by_name("bounds", bounds)}
+        guesses = [_inside(each, bounds) | guess for each in ready.starts(samples)]
+    free, models = _starts(equations, samples, guesses, fixed, bounds, noise_std)
+    first = replace(models[0], method="ekf" if method == "ekf" else "ukf", substeps=substeps)
+    if not start.given(equations, first.params):
+        samples = replace(samples, start=samples.times[0])
+    starts = [replace(each, method=first.method, substeps=substeps) for each in models]
+    starts = [search.with_first_start(each, samples) for each in starts]
+    starts += [] if ready else search.neighbours(free, starts[0], rng)
+    with progress("Fitting the stochastic system") as tick:
+        found = _gaussian(free, starts, samples, tick, method)
+        result = outcome.of_gaussian(found)
+        if method in ("auto", "particle"):
+            cloud = Particles(samples, substeps, particles, seed, tick)
+            result = outcome.with_particles(found, cloud, insist=method == "particle")
+    return outcome.as_fit(result, free, signals, options)
+
+
+def _gaussian(
+    free: Free, starts: list[SDE], samples: Samples, tick: search.Tick, method: str
+) -> search.Found:
+    """Unless the caller chose the unscented filter, the extended one steps in where that fails."""
+    try:
+        return search.search(free, starts, samples, tick)
+    except InputError:
+        if method in ("ekf", "ukf"):
+            raise
+    return search.search(free, [replace(each, method="ekf") for each in starts], samples, tick)
+
+
+def _check_record(samples: Samples, parameters: int) -> None:
+    if len(samples.y) > MAX_SAMPLES:
+        raise InputError(
+            f"fit_sde takes up to {MAX_SAMPLES:,} samples, and these are {len(samples.y):,}. "
+            "Fit a stretch of the record, or every few samples of it."
+        )
+    check_samples(samples.y, max(10, 2 * parameters))
+    for column in samples.y.T:
+        check_samples(column)
+
+
+def _without_noise(system: Any, guess: Any, fixed: Any, noise_std: Any) -> tuple[Any, ...]:
+    """Take the noise levels out, so that one fit's ``params`` can be guessed or fixed in another."""
+    names = _noise_names(system)
+    if set(names) & set(system.constants):
+        raise InputError("noise_std is the observation noise. Give the parameter another name.")
+    guess, fixed = by_name("guess", guess), by_name("fixed", fixed)
+    if noise_std is None and set(names) <= set(fixed):
+        noise_std = [fixed.pop(name) for name in names]
+    return {name: value for name, value in guess.items() if name not in names}, fixed, noise_std
+
+
+def _noise_names(system: System) -> tuple[str, ...]:
+    several = len(system.observables) > 1
+    return tuple(f"noise_std[{name}]" if several else "noise_std" for name in system.observables)
+
+
+def _inside(values: dict[str, float], bounds: Any) -> dict[str, float]:
+    """A ready-made start, moved into the caller's bounds."""
+    limits = {name: bounds[name] for name in values if name in bounds}
+    pairs = unknowns([f"{name}(0)" for name in limits], {}, {}, {f"{k}(0)": v for k, v in limits.items()})
+    inside = np.clip([values[name] for name in limits], pairs.lower, pairs.upper)
+    return values | dict(zip(limits, inside, strict=True))
+
+
+def _starts(
+    system: System, samples: Samples, guesses: Sequence[Any], fixed: Any, bounds: Any, noise: Any
+) -> tuple[Free, list[SDE]]:
+    """What is free, and a model for each guess."""
+    formulas = (tree for tree in system.starts if tree.op != "name")
+    named = {*guesses[0], *fixed, *by_name("bounds", bounds), *trees.names(*formulas)}
+    by_name("guess", guesses[0], system.constants)
+    names = [name for name in system.constants if name in system.parameters or name in named]
+    parts = [unknowns(names, each, fixed, bounds) for each in guesses]
+    first = parts[0]
+    if missing := [name for name, x in zip(first.names, first.start, strict=True) if math.isnan(x)]:
+        raise InputError(f"There is no value for {', '.join(missing)}. Give a rough one in guess.")
+    noises = _noise_names(system) if noise is None else ()
+    levels = _first_noise(samples.y) if noise is None else noise_levels(noise, system)
+    amplitude = np.array([is_amplitude(system, name) for name in first.names], bool)
+    amplitude &= first.upper > 0
+    # A free initial value could meet its first observation exactly, and the likelihood has no top.
+    least = 1e-4 * levels[: len(noises)] * bool(start.given(system, dict.fromkeys(names, 1.0)))
+    values = [np.where(amplitude, np.abs(each.start) + (each.start == 0), each.start) for each in parts]
+    free = Free(
+        first.names,
+        noises,
+        np.append(np.where(amplitude, first.lower.clip(0), first.lower), least),
+        np.append(first.upper, [math.inf] * len(noises)),
+        np.append(amplitude, np.ones(len(noises), bool)),
+        np.append(np.abs(values).max(axis=0), levels[: len(noises)]),
+    )
+    clock = {"dt": samples.interval, "t0": float(samples.start)}
+    return free, [SDE(system, first.values(each), levels, **clock) for each in values]
+
+
+def _first_noise(y: Array) -> Array:
+    """Half of what the second differences would give if they were noise alone."""
+    columns = [column[~np.isnan(column)] for column in y.T]
+    rough = [np.diff(each, min(2, len(each) - 1)).std() / math.sqrt(24) for each in columns]
+    return np.maximum(rough, [1e-6 * each.std() for each in columns])

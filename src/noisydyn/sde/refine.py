@@ -1,0 +1,125 @@
+"""Checking a Gaussian filter's optimum against the particle likelihood, and going on from it."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from noisydyn.core.threads import thread_map
+from noisydyn.core.types import Array
+from noisydyn.sde import likelihood, search
+from noisydyn.sde.likelihood import Estimate
+from noisydyn.sde.model import SDE
+from noisydyn.sde.record import Samples
+from noisydyn.sde.space import Free, Space
+from noisydyn.sde.surface import Summit, climb
+
+_FEWEST, _MOST = 256, 8192  # particles
+_VARIANCE = 3e-3  # of one run's log-likelihood, per sample
+_RUNS = 8  # behind a reported log-likelihood
+
+
+class Refined(NamedTuple):
+    """The particle filter's optimum."""
+
+    space: Space
+    summit: Summit
+    estimate: Estimate
+    settled: bool  # whether halving the sub-step left the likelihood as it was
+
+    @property
+    def model(self) -> SDE:
+        """The model there."""
+        return self.space.model(self.summit.x)
+
+
+class Particles:
+    """The particle filter on one record. Each run has its own seed, whichever thread takes it.
+
+    ``substeps`` and ``particles`` are the caller's choices, or None.
+    """
+
+    def __init__(
+        self, samples: Samples, substeps: int | None, particles: int | None, seed: int,
+        tick: search.Tick,
+    ) -> None:  # fmt: skip
+        self.samples, self.substeps, self.particles, self.tick = samples, substeps, particles, tick
+        self.seeds = np.random.SeedSequence(seed)
+        self.rng = np.random.default_rng(self.seeds.spawn(1)[0])
+
+    def measure(self, model: SDE, runs: int = _RUNS) -> Estimate:
+        """The log-likelihood with its error."""
+        self.tick()
+        task = likelihood.problem(model, self.samples)
+        return likelihood.estimate(task, model.particles, self.seeds.spawn(runs))
+
+    def sized(self, model: SDE, least: int = _FEWEST) -> tuple[SDE, Estimate]:
+        """The model with enough particles, as pilot runs show, and its log-likelihood."""
+        model = replace(model, method="particle", particles=self.particles or least)
+        while True:
+            found = self.measure(model)
+            excess = max(self._excess(found), 2.0 * bool(found.collapses.size))
+            if self.particles or excess <= 1 or model.particles >= _MOST:
+                return model, found
+            more = model.particles * min(1.25 * excess, 4.0)
+            model = replace(model, particles=min(64 * math.ceil(more / 64), _MOST))
+
+    def refine(self, free: Free, model: SDE, noise: float) -> Refined:
+        """Climb with few particles, size the cloud near the top, and settle there."""
+        if self.substeps is None:
+            model = replace(model, substeps=likelihood.choose_substeps(model, self.samples)[0])
+        space, summit = self._climb(free, model, noise, settle=False)
+        model = space.model(summit.x)
+        if self.substeps is None:
+            model = replace(model, substeps=likelihood.choose_substeps(model, self.samples)[0])
+        for _ in range(3):
+            model, pilot = self.sized(model, model.particles)
+            space = replace(space, base=model)
+            space, summit = self._climb(free, space, 2 * pilot.error, summit.information)
+            model = space.model(summit.x)
+            found, finer = self.measure(model), replace(model, substeps=2 * (model.substeps or 1))
+            if self.substeps or self._agree(found, self.measure(finer, runs=4)):
+                return Refined(space, summit, found, True)
+            model = finer
+        return Refined(space, summit, found, False)
+
+    def precise(self, found: Estimate) -> bool:
+        """Whether there were enough particles, or nearly."""
+        return self._excess(found) <= 2
+
+    def _excess(self, found: Estimate) -> float:
+        return _RUNS * found.error**2 / (_VARIANCE * max(len(self.samples.y), 200))
+
+    def _agree(self, first: Estimate, second: Estimate) -> bool:
+        slack = 1e-3 * max(len(self.samples.y), 1000) + 3 * math.hypot(first.error, second.error)
+        return abs(first.value - second.value) <= slack
+
+    def _climb(
+        self, free: Free, start: SDE | Space, noise: float, information: Array | None = None,
+        settle: bool = True,
+    ) -> tuple[Space, Summit]:  # fmt: skip
+        space = start if isinstance(start, Space) else Space.around(free, start, self.samples)
+        if not free.names:
+            return space, Summit(space.start, np.empty((0, 0)), 0.0, noise)
+        if information is None:
+            information = search.score(space, self.samples, space.start)[2]
+        if not np.isfinite(information).all():
+            information = len(self.samples.y) * np.eye(len(free.names))
+        floor = likelihood.NOISE_FLOOR * likelihood.prediction_std(space.base, self.samples)
+
+        def one(job: tuple[Array, Sequence[np.random.SeedSequence]]) -> tuple[float, float]:
+            model = space.model(job[0])
+            task = likelihood.problem(model, self.samples, floor)
+            found = likelihood.estimate(task, model.particles, job[1], map)
+            self.tick()
+            return found.value, found.error**2
+
+        def evaluate(points: Sequence[Array]) -> tuple[Array, Array]:
+            found = np.array(thread_map(one, [(x, self.seeds.spawn(2)) for x in points]))
+            return found[:, 0], found[:, 1]
+
+        noise = min(noise, 100.0)
+        bounds = space.bounds
+        return space, climb(evaluate, space.start, information, bounds, noise, self.rng, settle=settle)

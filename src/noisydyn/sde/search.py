@@ -1,0 +1,141 @@
+"""Maximum likelihood with a Gaussian filter: starts, the climb, and the check of the sub-step."""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from itertools import product
+from typing import NamedTuple
+
+import numpy as np
+
+from noisydyn.core.errors import InputError
+from noisydyn.core.threads import thread_map
+from noisydyn.core.types import Array
+from noisydyn.filters.gaussian import gaussian_smoother
+from noisydyn.fitting.optimize import Optimum, Score, maximize, prediction_score
+from noisydyn.sde import likelihood, start
+from noisydyn.sde.model import SDE
+from noisydyn.sde.record import Samples
+from noisydyn.sde.space import Free, Space
+
+Tick = Callable[[], None]
+
+_HEAD = 1500  # samples on which starts are compared
+_CLIMBS = 3
+_BETTER = 2.0  # the log-likelihood by which another start must beat the first
+
+
+class Found(NamedTuple):
+    """A Gaussian filter's optimum."""
+
+    space: Space
+    optimum: Optimum
+    settled: bool = True  # whether halving the sub-step came to change nothing
+
+    @property
+    def model(self) -> SDE:
+        """The model there."""
+        return self.space.model(self.optimum.x)
+
+
+def search(free: Free, starts: Sequence[SDE], samples: Samples, tick: Tick) -> Found:
+    """The best optimum from the first start and from the most promising others."""
+    head, chosen = samples.head(_HEAD), starts[0].substeps is None
+    tuned = thread_map(lambda model: _tuned(free, model, head), starts)
+    usable = [pair for pair in tuned if pair[0] > -math.inf]
+    if not usable:
+        raise InputError(
+            f"The {likelihood.FILTERS[starts[0].method]} filter diverges at the guess and all "
+            "around it. Check the signs and units of the guess and of the times, and give hidden "
+            "states a rough initial value, as in 'x(0)'."
+        )
+    ranked = [usable[0], *sorted(usable[1:], key=lambda pair: -pair[0])][:_CLIMBS]
+    first, *others = thread_map(lambda pair: _climb(free, pair[1], head, 40, tick), ranked)
+    best = max([first, *others], key=lambda each: each.optimum.value + _BETTER * (each is first))
+    model, least = with_visited_start(best.model, head), 2
+    for _ in range(6):
+        if chosen:
+            model = replace(model, substeps=likelihood.choose_substeps(model, samples, None, least)[0])
+        found = _climb(free, model, samples, 200, tick)
+        if not chosen:
+            break
+        least, settled = likelihood.choose_substeps(found.model, samples, None, model.substeps or 1)
+        if least == model.substeps or not settled:
+            return found._replace(settled=settled)
+        model = found.model
+    return found._replace(settled=not chosen)
+
+
+def neighbours(free: Free, model: SDE, rng: np.random.Generator, count: int = 12) -> list[SDE]:
+    """Models whose constants are within a factor of three of this one's."""
+    values = free.read(model)
+    varied = ~free.amplitude & np.array([not name.endswith("(0)") for name in free.names], bool)
+    factors = 3 ** (rng.uniform(-1, 1, (count * varied.any(), len(values))) * varied)
+    return [free.write(model, np.clip(values * row, free.lower, free.upper)) for row in factors]
+
+
+def with_first_start(model: SDE, samples: Samples) -> SDE:
+    """The model with a start around the data. Hidden states begin at 0, or at 1 if that fails."""
+    times = samples.start + samples.interval * np.arange(128)
+    head = samples.head(_HEAD)
+    for level in (0.0, 1.0):
+        mean, covariance = start.around_data(model.system, model.params, samples.y, times, level)
+        model = replace(model, start_mean=mean, start_covariance=covariance)
+        if np.diag(covariance).all() and _value(replace(model, substeps=32), head) > -math.inf:
+            break
+    return model
+
+
+def with_visited_start(model: SDE, samples: Samples) -> SDE:
+    """The model with the moments that the states have over the record as its start."""
+    means, covariances = gaussian_smoother(likelihood.gaussian(model, samples, keep=True))
+    with np.errstate(all="ignore"):
+        spread = np.cov(means.T, bias=True) + np.median(covariances, axis=0) * np.eye(len(means.T))
+    if not np.isfinite(spread).all():
+        return model
+    visited = replace(model, start_mean=means.mean(axis=0), start_covariance=spread)
+    return visited if _value(visited, samples) > _value(model, samples) - 20 else model
+
+
+def score(space: Space, samples: Samples, x: Array) -> Score:
+    """The log-likelihood at ``x``, its gradient and the information."""
+
+    def predict(point: Array) -> tuple[Array, Array]:
+        run = likelihood.gaussian(space.model(point), samples)
+        return run.errors * (1.0 if run.log_likelihood > -math.inf else math.nan), run.variances
+
+    return prediction_score(predict, x)
+
+
+def _climb(free: Free, model: SDE, samples: Samples, iterations: int, tick: Tick) -> Found:
+    space = Space.around(free, model, samples)
+
+    def ticking(x: Array) -> Score:
+        tick()
+        return score(space, samples, x)
+
+    lower, upper = space.bounds
+    return Found(space, maximize(ticking, space.start, lower=lower, upper=upper, iterations=iterations))
+
+
+def _tuned(free: Free, model: SDE, samples: Samples) -> tuple[float, SDE]:
+    """A start with a sub-step that holds, and the levels of noise that suit it best."""
+    short = samples.head(300)
+    if model.substeps is None:
+        model = replace(model, substeps=2 * likelihood.choose_substeps(model, short, 3.0, 4)[0])
+    values = free.read(model)
+    process = free.amplitude & (np.arange(len(values)) < len(free.constants))
+    measured = free.amplitude & ~process
+    best = _value(model, short), model
+    for factors in (product(10.0 ** np.arange(-3, 4), (1.0,)), product((0.3, 1, 3), (0.1, 0.3, 1, 3))):
+        for first, second in factors:
+            trial = np.clip(values * first**process * second**measured, free.lower, free.upper)
+            if not np.array_equal(trial, values):
+                other = free.write(model, trial)
+                best = max(best, (_value(other, short), other), key=lambda pair: pair[0])
+        values = free.read(best[1])
+    return _value(best[1], samples), best[1]
+
+
+def _value(model: SDE, samples: Samples) -> float:
+    return likelihood.gaussian(model, samples).log_likelihood

@@ -1,0 +1,128 @@
+"""The free parameters as coordinates of order one, whatever their units.
+
+A noise amplitude a has the coordinate log(1 + (a/scale)²)/2. That is its logarithm where the noise
+is plain to see, and its variance near zero, where the likelihood is regular in the variance only.
+"""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from noisydyn.core.types import Array, Mask
+from noisydyn.equations import System, trees
+from noisydyn.equations.stochastic import evaluate
+from noisydyn.fitting.fit import Z95
+from noisydyn.sde import likelihood
+from noisydyn.sde.model import SDE
+from noisydyn.sde.record import Samples
+
+
+@dataclass(frozen=True, eq=False)
+class Free:
+    """What is estimated: constants of the system, then the noise levels unless they are known."""
+
+    constants: tuple[str, ...]
+    noises: tuple[str, ...]
+    lower: Array
+    upper: Array
+    amplitude: Mask
+    size: Array  # each guess's magnitude
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        """All of them."""
+        return self.constants + self.noises
+
+    def read(self, model: SDE) -> Array:
+        """Their values in a model."""
+        levels = model.noise_levels[: len(self.noises)]
+        return np.array([*(model.params[name] for name in self.constants), *levels])
+
+    def write(self, model: SDE, values: Array) -> SDE:
+        """The model with other values."""
+        params = {**model.params, **dict(zip(self.constants, values, strict=False))}
+        noise = values[len(self.constants) :] if self.noises else model.noise_std
+        return replace(model, params=params, noise_std=noise)
+
+
+@dataclass(frozen=True, eq=False)
+class Space:
+    """Coordinates around the values in ``base``."""
+
+    free: Free
+    base: SDE
+    origin: Array
+    scale: Array
+
+    @classmethod
+    def around(cls, free: Free, model: SDE, samples: Samples) -> "Space":
+        """A unit of a constant is its size, or less if that moves predictions by their spread."""
+        values, count = free.read(model), len(free.constants)
+        size = np.maximum(np.abs(values), free.size)
+        scale = np.where(values > 1e-3 * size, values, 1e-3 * size) / 10
+        head = samples.head(256)
+        for index in np.flatnonzero(~free.amplitude):
+            scale[index] = _reach(free, model, head, index, size[index])
+        scale[count:] = 0.3 * likelihood.prediction_std(model, samples)[: len(free.noises)]
+        return cls(free, model, np.where(free.amplitude, 0.0, values), scale)
+
+    @property
+    def bounds(self) -> tuple[Array, Array]:
+        """The lowest and highest coordinates."""
+        return self.coordinates(self.free.lower), self.coordinates(self.free.upper)
+
+    @property
+    def start(self) -> Array:
+        """The coordinates of ``base``."""
+        return self.coordinates(self.free.read(self.base))
+
+    def coordinates(self, values: Array) -> Array:
+        """Values as coordinates."""
+        ratio = (values - self.origin) / self.scale
+        return np.where(self.free.amplitude, np.log(np.hypot(1, ratio)), ratio)
+
+    def values(self, x: Array) -> Array:
+        """Coordinates as values."""
+        ratio = np.where(self.free.amplitude, np.sqrt(np.expm1(2 * x.clip(0, 200))), x)
+        return self.origin + self.scale * ratio
+
+    def model(self, x: Array) -> SDE:
+        """The model at these coordinates."""
+        return self.free.write(self.base, self.values(x))
+
+    def stderr(self, x: Array, covariance: Array) -> Array:
+        """Standard errors of the values, such that ±1.96 of them holds the coordinates' interval."""
+        reach, centre = Z95 * np.sqrt(np.diag(covariance)), self.values(x)
+        return np.maximum(self.values(x + reach) - centre, centre - self.values(x - reach)) / Z95
+
+
+def is_amplitude(system: System, name: str) -> bool:
+    """Whether a parameter only scales the process noise, so that its sign means nothing."""
+    if name in trees.names(*system.rates, *system.outputs, *system.starts):
+        return False
+    rng = np.random.default_rng(0)
+    values = dict(zip(system.constants, rng.uniform(0.5, 1, len(system.constants)), strict=True))
+    states = rng.uniform(0.1, 0.4, (len(system.states), 4))
+    plus, minus = (
+        np.abs(evaluate(system, system.amplitudes, values | {name: value}, states, 0.7))
+        for value in (0.6, -0.6)
+    )
+    return np.allclose(plus, minus)
+
+
+def _reach(free: Free, model: SDE, samples: Samples, index: int, size: float) -> float:
+    """The change in one constant that moves the predictions by their own spread, up to 3·size."""
+    values, run = free.read(model), likelihood.gaussian(model, samples)
+    reach, most = size or 1.0, 3 * size or 1e100
+    for _ in range(16):
+        shift = 1e-4 * reach * (np.arange(len(values)) == index)
+        moved = likelihood.gaussian(free.write(model, values + shift), samples)
+        with np.errstate(all="ignore"):
+            change = (moved.errors - run.errors) ** 2 / run.variances
+            change += np.log(moved.variances / run.variances) ** 2 / 2
+            factor = 1e-4 / np.sqrt(np.nansum(change) / len(change))
+        factor = min(factor, 1e4) if moved.log_likelihood > -np.inf else 1e-3
+        reach, before = min(reach * max(factor, 1e-3), most), reach
+        if 0.1 < reach / before < 10:
+            return reach
+    return size or 1.0

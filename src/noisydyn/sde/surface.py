@@ -1,0 +1,132 @@
+"""Maximising a log-likelihood that is known only with Monte Carlo error.
+
+Differences of a rough function say nothing, so each round evaluates it on a sphere a few standard
+errors wide and fits a quadratic. Far from the top the fit gives the next centre. Near it, the
+rounds add up until the estimate and the curvature are precise.
+"""
+
+import math
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from noisydyn.core.types import Array
+from noisydyn.fitting.optimize import maximize
+
+# The value and its Monte Carlo variance at each point.
+Evaluate = Callable[[Sequence[Array]], tuple[Array, Array]]
+
+_PRECISE = 0.2  # the estimate's Monte Carlo error, in standard errors
+_NEAR = 1.25  # a top within so many standard errors of the centre is inside the sphere
+_PRIOR = 0.5  # how far the curvature may be from the last round's, as a share
+
+
+class Summit(NamedTuple):
+    """Where a climb ended."""
+
+    x: Array
+    information: Array
+    error: float  # the Monte Carlo error of x, in standard errors; inf short of the top
+    noise: float  # the standard deviation of one evaluation
+
+
+def climb(
+    evaluate: Evaluate,
+    x: Array,
+    information: Array,
+    bounds: tuple[Array, Array],
+    noise: float,
+    rng: np.random.Generator,
+    *,
+    settle: bool = True,
+) -> Summit:
+    """Climb from ``x``, whose coordinates are of order one. ``information`` is a first guess.
+
+    Without ``settle`` the climb ends as soon as it is near the top.
+    """
+    count = len(x)
+    points, values, variances = np.empty((0, count)), np.empty(0), np.empty(0)
+    enough, trust = 32 + 2 * count + count * count, 3.0
+    safe, height = x, -math.inf  # the last centre that was no worse than those before it
+    for _ in range(40):
+        radius = min(max(2.4 * math.sqrt(noise), 1.5), 8.0)
+        axes = _axes(information, radius)
+        batch = np.clip(x + radius * _sphere(count, rng) @ axes.T, *bounds)
+        found, spread = evaluate(list(batch))
+        centre = found[:2].mean()
+        if not centre > height - 3 * noise - 1:  # the step overshot
+            x, trust = (x + safe) / 2, trust / 2
+            continue
+        safe, height = x, centre
+        valid = np.isfinite(found)
+        if valid.mean() < 0.7:  # the sphere reaches where the model breaks down
+            information = 4 * np.linalg.inv(axes @ axes.T)
+            continue
+        kept = np.linalg.norm(np.linalg.solve(axes, (points - x).T), axis=0) < radius + 1.5 * _NEAR
+        points = np.vstack([points[kept], batch[valid]])
+        values = np.append(values[kept], found[valid])
+        variances = np.append(variances[kept], spread[valid])
+        noise = max(math.sqrt(np.median(variances) * 1.2), 0.02)
+        prior = axes.T @ information @ axes
+        z = np.linalg.solve(axes, (points - x).T).T
+        slope, curvature, wobble = _quadratic(z, values, variances, noise, prior)
+        inverse = np.linalg.inv(axes)
+        information = inverse.T @ curvature @ inverse
+        step = _top(inverse.T @ slope, np.linalg.inv(_gram(information, radius)), x, bounds) - x
+        distance = float(np.linalg.norm(inverse @ step))
+        x = x + step * min(1.0, trust * radius / max(distance, 1e-9))
+        near = distance < _NEAR + (0 if settle else wobble)
+        precise = len(points) >= enough and wobble < _PRECISE
+        if near and (not settle or precise or len(points) >= 3 * enough):
+            return Summit(x, information, wobble, noise)
+    return Summit(safe, information, math.inf, noise)
+
+
+def _gram(information: Array, radius: float) -> Array:
+    """The covariance, but held in so that the sphere spans at most 1 in a flat direction."""
+    values, vectors = np.linalg.eigh(information)
+    return (vectors / np.maximum(values, radius**2)) @ vectors.T
+
+
+def _axes(information: Array, radius: float) -> Array:
+    """Columns one standard error long, along which the estimates are independent."""
+    return np.linalg.cholesky(_gram(information, radius))
+
+
+def _sphere(count: int, rng: np.random.Generator) -> Array:
+    """The centre twice, and both ends of some randomly turned axes."""
+    frames = [np.linalg.qr(rng.standard_normal((count, count)))[0] for _ in range(1 + 3 // (count + 1))]
+    return np.vstack([np.zeros((2, count)), *frames, *(-frame for frame in frames)])
+
+
+def _quadratic(
+    z: Array, values: Array, variances: Array, noise: float, prior: Array
+) -> tuple[Array, Array, float]:
+    """The slope at z = 0, the curvature (positive), and the slope's typical error."""
+    count = z.shape[1]
+    rows, columns = np.triu_indices(count)
+    pairs = z[:, rows] * z[:, columns] * np.where(rows == columns, 0.5, math.sqrt(0.5))
+    design = np.column_stack([np.ones(len(z)), z, pairs])
+    target = values - values.max() + np.einsum("ij,jk,ik->i", z, prior, z) / 2
+    # A run that lost track has a large variance, and a value too low to be worth much.
+    weights = 1 / np.maximum(variances / 3, noise**2 + 0.01)
+    ridge = np.diag([0.0, *[1e-4] * count, *[_PRIOR**-2] * len(rows)])
+    spread = np.linalg.inv((design.T * weights) @ design + ridge)
+    fitted = spread @ ((design.T * weights) @ target)
+    change = np.zeros((count, count))
+    change[rows, columns] = fitted[count + 1 :] * np.where(rows == columns, 0.5, math.sqrt(0.5))
+    levels, vectors = np.linalg.eigh(prior - change - change.T)
+    floor = np.minimum(np.einsum("ji,jk,ki->i", vectors, prior, vectors) / 3, 1.0)
+    curvature = (vectors * np.maximum(levels, floor)) @ vectors.T
+    return fitted[1 : count + 1], curvature, math.sqrt(np.diag(spread)[1 : count + 1].mean())
+
+
+def _top(slope: Array, information: Array, x: Array, bounds: tuple[Array, Array]) -> Array:
+    """The top of a quadratic around x, inside the bounds."""
+
+    def score(point: Array) -> tuple[float, Array, Array]:
+        pull = information @ (point - x)
+        return float((slope - pull / 2) @ (point - x)), slope - pull, information
+
+    return maximize(score, x, lower=bounds[0], upper=bounds[1]).x
