@@ -1,11 +1,14 @@
 """The door to every fit: the same containers are taken, and the same bad input is refused."""
 
 from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
 
 from noisydyn.core.arrays import as_floats, check_finite, value_range
+from noisydyn.core.clock import NO_CLOCK, Timing
 from noisydyn.core.errors import InputError, check_positive
+from noisydyn.core.objects import from_mne, from_pandas, is_mne, is_timed_table
 from noisydyn.core.recording import Recording
 from noisydyn.core.signal import Signal
 from noisydyn.core.types import Array, Data
@@ -29,10 +32,24 @@ def as_signal(
 def as_channels(y: Data, *, fs: float | None = None, dt: float | None = None) -> list[Signal]:
     """Copies of the channels in ``y``, unchecked: ``check_samples`` does that.
 
-    Several come as a Recording, a DataFrame, a dict, a list of Signals or a 2-D array.
+    Several come as a Recording, a DataFrame, an MNE object, a dict, a list of Signals or a 2-D
+    array.
     """
     rate = sampling_rate(fs, dt)
-    return [_owned(signal, rate) for signal in _channels(y)]
+    return [at_rate(signal, rate, values=signal.values.copy()) for signal in _channels(y, rate)]
+
+
+def at_rate(signal: Signal, rate: float | None, **changes: Any) -> Signal:
+    """The signal at a rate that the caller gives, unless its own clock contradicts that."""
+    if rate is not None and signal.time_unit == "sample" and signal.fs:
+        changes |= {"fs": rate, "start": signal.start / rate, "time_unit": "s"}
+        return _quiet(signal).replace(**changes)
+    if rate is not None and not abs(rate / (signal.fs or np.nan) - 1) <= 1e-3:
+        raise InputError(
+            f"{signal!r} has its own clock, which contradicts a rate of {rate:g}. "
+            "Leave out fs and dt, or pass signal.values."
+        )
+    return signal.replace(**changes)
 
 
 def check_samples(values: Array, minimum: int = 2) -> None:
@@ -72,15 +89,19 @@ def standardize(values: Array) -> tuple[Array, float, float]:
     return reduced, mean, spread * float(high - low)
 
 
-def _channels(y: Data) -> list[Signal]:
+def _channels(y: Data, rate: float | None) -> list[Signal]:
     if isinstance(y, Signal):
         return [y]
     if isinstance(y, Recording):
         return list(y)
     if isinstance(y, list | tuple) and y and all(isinstance(item, Signal) for item in y):
         return list(y)
-    if (isinstance(y, Mapping) or hasattr(y, "columns")) and len(y):
-        return [_channels(column)[0].replace(name=name) for name, column in y.items()]
+    if is_mne(y):
+        return list(from_mne(y))
+    if is_timed_table(y) and y.size:
+        return [_quiet(signal) for signal in from_pandas(y, Timing(rate))]
+    if isinstance(y, Mapping) and y:
+        return [_channels(column, rate)[0].replace(name=name) for name, column in y.items()]
     values = as_floats(y)
     if values.ndim == 2 and min(values.shape) > 1:
         columns = values.T if len(values) >= values.shape[1] else values
@@ -89,14 +110,7 @@ def _channels(y: Data) -> list[Signal]:
     return [Signal(values, name="signal" if name is None else name)]
 
 
-def _owned(signal: Signal, rate: float | None) -> Signal:
-    values = signal.values.copy()
-    if rate is not None and signal.time_unit == "sample":
-        start = signal.start / rate
-        return signal.replace(values=values, fs=rate, times=None, start=start, time_unit="s")
-    if rate is not None and not np.isclose(rate, signal.fs or np.nan, rtol=1e-3, atol=0):
-        raise InputError(
-            f"{signal!r} has its own clock, which contradicts a rate of {rate:g}. "
-            "Leave out fs and dt, or pass signal.values."
-        )
-    return signal.replace(values=values)
+def _quiet(signal: Signal) -> Signal:
+    """A table without a clock is as plain as an array, and needs no note of that."""
+    notes = [note for note in signal.notes if note != NO_CLOCK]
+    return signal.replace(notes=notes) if signal.notes else signal

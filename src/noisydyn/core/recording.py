@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 from noisydyn.core.errors import InputError
 from noisydyn.core.signal import Annotation, Signal
+from noisydyn.core.words import listing
 
 
 class Channel(NamedTuple):
@@ -24,7 +25,7 @@ class Recording:
 
     A name may be in any letter case, and ``"F7-T3"`` is the difference of two channels. A channel
     is read each time it is asked for, and only then can it fail. ``notes`` say how the file was
-    understood.
+    understood. ``origin`` is time zero in seconds since 1970, where the file tells it.
     """
 
     def __init__(
@@ -33,11 +34,13 @@ class Recording:
         *,
         notes: Iterable[str] = (),
         annotations: Iterable[Annotation] = (),
+        origin: float | None = None,
     ) -> None:
         self._channels = [_as_channel(signal) for signal in signals]
         self.channels = _unique([channel.name for channel in self._channels])
         self.notes = tuple(notes)
         self.annotations = tuple(annotations)
+        self.origin = origin
 
     @property
     def duration(self) -> float:
@@ -78,13 +81,15 @@ class Recording:
         return len(self.channels)
 
     def __repr__(self) -> str:
-        return f"<Recording: {_listing(self.channels)}>"
+        return f"<Recording: {listing(self.channels)}>"
 
     def __reduce__(self) -> tuple[Any, ...]:
         return partial(Recording, notes=self.notes, annotations=self.annotations), (list(self),)
 
     def _like(self, channels: Iterable[Channel]) -> "Recording":
-        return Recording(channels, notes=self.notes, annotations=self.annotations)
+        return Recording(
+            channels, notes=self.notes, annotations=self.annotations, origin=self.origin
+        )
 
     def _load(self, position: int) -> Signal:
         signal = self._channels[position].load()
@@ -95,7 +100,9 @@ class Recording:
         return signal.replace(name=name, notes=notes, annotations=marks)
 
     def _find(self, key: Any) -> Channel:
-        position = self._position(key)
+        position = match_name(key, self.channels) if isinstance(key, str) else None
+        if isinstance(key, Integral):
+            position = _position(int(key), self.channels)
         if position is not None:
             duration = self._channels[position].duration
             return Channel(self.channels[position], partial(self._load, position), duration)
@@ -104,17 +111,7 @@ class Recording:
             second = match_name(key[dash.end() :], self.channels)
             if first is not None and second is not None:
                 return Channel(key, partial(self._bipolar, key, first, second))
-        raise InputError(f"There is no channel {key!r}. Choose from {_listing(self.channels)}.")
-
-    def _position(self, key: Any) -> int | None:
-        if isinstance(key, str):
-            named = match_name(key, self.channels)
-            if named is not None or not re.fullmatch(r"\s*-?[0-9]{1,9}\s*", key):
-                return named
-            key = int(key)
-        if isinstance(key, Integral) and -len(self) <= int(key) < len(self):
-            return int(key) % len(self)
-        return None
+        raise InputError(f"There is no channel {key!r}. Choose from {listing(self.channels)}.")
 
     def _bipolar(self, name: str, *positions: int) -> Signal:
         first, second = map(self._load, positions)
@@ -129,16 +126,23 @@ class Recording:
 
 
 def match_name(key: str, names: Sequence[str]) -> int | None:
-    """The position of the one name that ``key`` means, by the strictest spelling that matches."""
+    """The position of the one name that ``key`` means, by the strictest spelling that matches.
+
+    Figures that are no name are a position.
+    """
     for spelling in (str, _folded, _bare):
         wanted = spelling(key)
         found = [at for at, name in enumerate(names) if spelling(name) == wanted]
         if len(found) == 1 and wanted:
             return found[0]
         if found and wanted:
-            alike = _listing([names[at] for at in found])
+            alike = listing([names[at] for at in found])
             raise InputError(f"{key!r} could be any of {alike}. Give the whole name.")
-    return None
+    return _position(int(key), names) if re.fullmatch(r"\s*-?[0-9]{1,9}\s*", key) else None
+
+
+def _position(index: int, names: Sequence[str]) -> int | None:
+    return index % len(names) if -len(names) <= index < len(names) else None
 
 
 def _folded(name: str) -> str:
@@ -171,8 +175,3 @@ def _unique(names: Sequence[str]) -> list[str]:
         taken.add(label)
         unique.append(label)
     return unique
-
-
-def _listing(names: Sequence[str], most: int = 40) -> str:
-    rest = f" and {len(names) - most} more" if len(names) > most else ""
-    return ", ".join(names[:most]) + rest

@@ -7,6 +7,7 @@ import numpy as np
 from noisydyn.core.arrays import value_range
 from noisydyn.core.signal import Signal
 from noisydyn.core.types import Array, Mask
+from noisydyn.core.words import counted
 from noisydyn.io.pops import mend_pops
 
 _SHORTEST = 100  # fewer samples can't show what is usual for a signal
@@ -66,11 +67,11 @@ def clean(signal: Signal) -> Signal:
     popped = np.isnan(values) & ~np.isnan(signal.values) & ~flat & ~clipped
     values[flat | clipped] = np.nan
     notes = [
-        f"Left out {_count(number, *kind)} ({np.count_nonzero(mask):,} samples)."
+        f"Left out {counted(number, kind)} ({counted(mask.sum(), 'sample')})."
         for number, kind, mask in [
-            (_stretches(flat), ("flat stretch", "es"), flat),
-            (_stretches(clipped), ("clipped stretch", "es"), clipped),
-            (pops, ("electrode pop", "s"), popped),
+            (_stretches(flat), "flat stretch", flat),
+            (_stretches(clipped), "clipped stretch", clipped),
+            (pops, "electrode pop", popped),
         ]
         if number
     ]
@@ -81,7 +82,9 @@ def _flat(values: Array) -> Mask:
     """Runs of one value that the signal around them would not have produced by rounding."""
     first, stop = _runs(values[1:] == values[:-1])
     lengths = stop - first + 1
-    shortest = max(_FLAT_RUN, 3 * np.quantile(lengths, 0.9) if len(lengths) >= 50 else 0)
+    # Runs that rounding makes grow ten times rarer with each such length.
+    decade = np.quantile(lengths, 0.9) if len(lengths) >= 50 else 0
+    shortest = max(_FLAT_RUN, decade * np.log10(100 * len(lengths) + 1))
     first, lengths = first[lengths >= shortest], lengths[lengths >= shortest]
     flat = np.zeros(len(values), bool)
     if len(first) == 0 or (len(first) > 15 and lengths.sum() > len(values) / 3):
@@ -110,7 +113,8 @@ def _clipped(values: Array, flat: Mask) -> Mask:
 def _piled(values: Array, rail: float, flat: Mask) -> Mask:
     at_rail = values == rail
     count = np.count_nonzero(at_rail)
-    if count >= 5 and (at_rail & ~flat).any():
+    held = np.count_nonzero(at_rail[1:] & at_rail[:-1]) > count / 4 or count > len(values) / 200
+    if count >= 5 and held and (at_rail & ~flat).any():
         inside = values[values < rail]
         nearest = np.sort(inside)[-4 * count :]
         counts = np.unique(nearest, return_counts=True)[1]
@@ -127,7 +131,3 @@ def _runs(mask: Mask) -> tuple[np.ndarray, np.ndarray]:
 
 def _stretches(mask: Mask) -> int:
     return len(_runs(mask)[0])
-
-
-def _count(number: int, noun: str, plural: str) -> str:
-    return f"{number:,} {noun}{plural * (number != 1)}"

@@ -1,13 +1,25 @@
 """Electrode pops: rare jumps that the signal's own past and its own tails can't account for."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from noisydyn.core.types import Array, Mask
 
 _ORDER = 6  # of the autoregression that predicts each step
+_LONG_ORDER = 24  # of the one that looks for a lasting step under noise
+_ECHO = np.arange(1, _ORDER + 2)  # the later predictions that one jump upsets
 _SIGMAS = 7.0
 _FALSE_ALARMS = 0.01  # per record, if the tails go on as they begin
 _CONTEXT = 100
+
+
+class _Event(NamedTuple):
+    """Samples that were not to be expected. Unless ``brief``, only a decay makes them a pop."""
+
+    first: int
+    stop: int
+    brief: bool
 
 
 def mend_pops(values: Array, stuck: Mask, fs: float | None) -> int:
@@ -15,59 +27,79 @@ def mend_pops(values: Array, stuck: Mask, fs: float | None) -> int:
 
     ``stuck`` marks flat and clipped samples, and ``fs`` is in Hz where time is in seconds.
     """
-    events = _events(values, stuck)
-    spacing = 400 if fs is None else np.clip(2.5 * fs, 100, 5000)
-    if len(events) > max(3, len(values) / spacing):
-        return 0  # what recurs this often, as a heartbeat does, is the signal
-    widest = 2 * _ORDER + max(8, round(0.1 * (fs or 0)))
-    limits = [first for first, _ in events[1:]] + [len(values)]
+    events = _events(values, stuck, widest=_ORDER + max(12, round(0.1 * (fs or 0))))
+    if not events:
+        return 0
+    changes = (np.abs(values[lag:] - values[:-lag])[~stuck[lag:]] for lag in (13, 31, 47))
+    spread = max(_quantiles(change, [0.68])[0] for change in changes) / np.sqrt(2)
+    events = [event for event in events if _matters(values, event, spread)]
+    if _recur(events, len(values) / (400 if fs is None else np.clip(2.5 * fs, 100, 5000))):
+        return 0
+    limits = [event.first for event in events[1:]] + [len(values)]
     count = 0
-    for (first, stop), limit in zip(events, limits, strict=False):
-        if stop - first <= widest:
-            while stop < limit and stuck[stop]:
-                stop += 1
-            count += _mend(values, first, stop, limit)
+    for event, limit in zip(events, limits, strict=False):
+        stop = event.stop
+        while stop < limit and stuck[stop]:
+            stop += 1
+        count += _mend(values, event._replace(stop=stop), limit, spread)
     return count
 
 
-def _events(values: Array, stuck: Mask) -> list[tuple[int, int]]:
-    """The first sample of each cluster of surprises, and the first after it."""
+def _events(values: Array, stuck: Mask, widest: int) -> list[_Event]:
     steps = np.diff(values)
     steps[stuck[1:] & stuck[:-1]] = np.nan
-    sizes = np.abs(steps)
-    usual = _quantiles(sizes, [0.98])[0]
+    usual = _quantiles(np.abs(steps), [0.98])[0]
     if not usual > 0:
         return []
     steps /= usual
-    sizes /= usual
-    errors = np.abs(np.convolve(steps, _whitener(steps))[: len(steps)])
+    sizes, filled = np.abs(steps), np.nan_to_num(steps)
+    short, long = _whiteners(filled)
+    errors = np.abs(np.convolve(steps, short)[: len(steps)])
     errors[:_ORDER] = np.nan
     # Next to a gap nothing can be predicted, so there the step itself is judged.
     surprise = np.where(np.isnan(errors), sizes > _bound(sizes), errors > max(_bound(errors), 1))
-    found = np.flatnonzero(surprise) + 1
-    clusters = np.split(found, np.flatnonzero(np.diff(found) > 3 * _ORDER) + 1)
-    return [(int(cluster[0]), int(cluster[-1]) + 1) for cluster in clusters if len(cluster)]
+    events = [
+        _Event(at[0] + 1, min(at[-1] + 2, at[0] + widest), at[-1] - at[0] < widest)
+        for at in _clusters(surprise, 3 * _ORDER)
+    ]
+    # The generalised least squares height of a step at each sample, which averages noise away.
+    heights = np.abs(np.convolve(filled, np.correlate(long, long, "full") / (long @ long), "same"))
+    heights[:_LONG_ORDER] = heights[-_LONG_ORDER:] = 0
+    for at in _clusters(heights > _bound(heights, np.r_[-12:13]), _LONG_ORDER):
+        peak = at[np.argmax(heights[at])]
+        if not surprise[max(peak - _CONTEXT, 0) : peak + _CONTEXT].any():
+            events.append(_Event(peak, peak + 3, brief=False))
+    return sorted(events)
 
 
-def _whitener(steps: Array) -> Array:
-    """The prediction error filter of the steps, with outliers held in."""
-    tame = np.clip(np.nan_to_num(steps[:200_000]), -2, 2)
-    lags = np.arange(_ORDER + 1)
+def _clusters(mask: Mask, reach: int) -> list[np.ndarray]:
+    found = np.flatnonzero(mask)
+    return np.split(found, np.flatnonzero(np.diff(found) > reach) + 1) if len(found) else []
+
+
+def _whiteners(steps: Array) -> list[Array]:
+    """The short and the long prediction error filter of the steps, with outliers held in."""
+    tame = np.clip(steps[:200_000], -2, 2)
+    lags = np.arange(_LONG_ORDER + 1)
     covariance = np.array([np.einsum("i,i", tame[lag:], tame[: len(tame) - lag]) for lag in lags])
-    matrix = covariance[np.abs(lags[1:, None] - lags[1:])]
-    return np.r_[1, -np.linalg.lstsq(matrix, covariance[1:])[0]]
+    matrix = covariance[np.abs(lags[:, None] - lags)]
+    return [
+        np.r_[1, -np.linalg.lstsq(matrix[:order, :order], covariance[1 : order + 1])[0]]
+        for order in (_ORDER, _LONG_ORDER)
+    ]
 
 
-def _bound(sizes: Array) -> float:
+def _bound(sizes: Array, echo: np.ndarray = _ECHO) -> float:
     """The size that no sample should reach, by a power law through two upper quantiles."""
     share = max(0.005, 4 / len(sizes))
     sigma = _quantiles(sizes, [0.9])[0] / 1.645
     if not sigma > 0:
         return np.inf
-    # One jump upsets several predictions, which must not pass for a heavy tail.
-    echoes = (np.flatnonzero(sizes > _SIGMAS * sigma)[:, None] + np.arange(1, _ORDER + 2)).ravel()
-    sizes = sizes.copy()
-    sizes[echoes[echoes < len(sizes)]] = np.nan
+    # The echoes of a few jumps must not pass for a heavy tail.
+    jumps = np.flatnonzero(sizes > (_SIGMAS - 1) * sigma)
+    if 0 < np.count_nonzero(np.diff(jumps, prepend=-np.inf) > len(echo)) <= len(sizes) / 400 + 1:
+        sizes = sizes.copy()
+        sizes[np.clip(jumps[:, None] + echo, 0, len(sizes) - 1)] = np.nan
     lower, upper = _quantiles(sizes, [1 - 10 * share, 1 - share])
     if not lower > 0:
         return np.inf
@@ -76,60 +108,80 @@ def _bound(sizes: Array) -> float:
 
 
 def _quantiles(sizes: Array, shares: list[float]) -> Array:
-    sample = sizes[:: len(sizes) // 100_000 * 2 + 1]
-    sample = np.sort(sample[~np.isnan(sample)])
+    sample = np.sort(_valid(sizes[:: len(sizes) // 100_000 * 2 + 1]))
     if len(sample) < 50:
         return np.full(len(shares), np.nan)
     return sample[(np.array(shares) * (len(sample) - 1)).astype(int)]
 
 
-def _mend(values: Array, first: int, stop: int, limit: int) -> bool:
+def _matters(values: Array, event: _Event, spread: float) -> bool:
+    """Whether the jump is abrupt, and large beside the signal both here and overall."""
+    around = _valid(values[max(event.first - 2, 0) : event.stop + 1])
+    before = _valid(values[max(event.first - _CONTEXT, 0) : event.first])
+    if len(around) < 3:
+        return False
+    jump = max(np.abs(np.diff(around)).max(), np.abs(around[2:] - around[:-2]).max())
+    return bool(jump > 3.5 * max(spread, _spread(before) if len(before) > 3 else 0))
+
+
+def _recur(events: list[_Event], most: float) -> bool:
+    """Whether they come so often or so regularly, as heartbeats do, that they are the signal."""
+    intervals = np.diff([event.first for event in events])
+    regular = len(events) >= 12 and _spread(intervals) < 0.15 * np.median(intervals)
+    return bool(regular or len(events) > max(3, most))
+
+
+def _mend(values: Array, event: _Event, limit: int, spread: float) -> bool:
     """Mend one event, unless the signal is another afterwards: at a new level, or ringing."""
+    first, stop, brief = event
     before = _valid(values[max(first - _CONTEXT, 0) : first])
     after = values[stop:limit]
     if len(before) < 4 or len(_valid(after[:_CONTEXT])) < 4:
-        values[first:stop] = np.nan
-        return True
-    level, spread = np.median(before[-20:]), _spread(before)
-    height = np.median(_valid(after[:_CONTEXT])[:5]) - level
+        if brief:
+            values[first:stop] = np.nan
+        return brief
+    level = np.median(before[-20:])
+    height = np.median(_valid(after[:_CONTEXT])[:7]) - level
     decay = np.zeros(0)
-    if abs(height) > 3 * spread:
-        decay = _decay(values, first, stop, limit, level, height)
-        if len(decay) == 0:
-            return False
+    if abs(height) > 2.5 * spread:
+        decay = _decay(values, event, limit, level, height)
+    if len(decay) == 0 and (not brief or abs(height) > 2.5 * spread):
+        return False
     rest = after[: max(len(decay), _CONTEXT)].copy()
     rest[: len(decay)] -= decay
     # The decay is known only roughly, so its steepest part is left out as well.
     steep = min(np.count_nonzero(np.abs(decay) > max(spread, abs(height) / 4)), len(values) // 100)
     calm = _valid(rest[steep : steep + _CONTEXT])
-    if len(calm) and _spread(calm) > 3 * spread + abs(height) / 10:
+    if len(calm) and _spread(calm) > 3 * max(spread, _spread(before)) + abs(height) / 10:
         return False
     after[: len(rest)] = rest
-    values[max(first - 1, 0) : stop + steep] = np.nan
+    values[first - 1 : stop + steep] = np.nan
     return True
 
 
-def _decay(values: Array, first: int, stop: int, limit: int, level: float, height: float) -> Array:
-    """The exponential that the samples from ``stop`` on follow back to the baseline, if any."""
+def _decay(values: Array, event: _Event, limit: int, level: float, height: float) -> Array:
+    """The exponential that the samples after the event follow back to the baseline, if any."""
+    first, stop, _ = event
     excess = np.nan_to_num((values[stop : min(limit, stop + 200_000)] - level) / height)
     # The area above 1/e stops growing after one time constant, whatever rides on the decay.
-    guess = int(np.argmax(np.cumsum(excess - 1 / np.e))) + 1
-    if guess > 0.9 * len(excess):
+    constant = float(np.argmax(np.cumsum(excess - 1 / np.e)) + 1)
+    if constant > 0.9 * len(excess):
         return np.zeros(0)
-    reach = max(guess, 10)
-    ahead = np.arange(stop, min(stop + 6 * reach, limit))
-    where = np.r_[max(first - 3 * reach, 0) : first - 1, ahead][:: reach // 300 + 1]
-    where = where[~np.isnan(values[where])]
+    reach = max(int(constant), 10)
+    where = np.r_[max(first - 3 * reach, 0) : first - 1, stop : min(stop + 6 * reach, limit)]
+    where = where[~np.isnan(values[where])][:: reach // 1000 + 1]
     age = where - stop
-    constants = guess * np.geomspace(0.25, 4, 81)
-    shapes = np.exp(-np.maximum(age, 0) / constants[:, None]) * (age >= 0)
     baseline = np.linalg.qr(np.vander(age / reach, 2))[0]
-    shapes -= shapes @ baseline @ baseline.T
-    overlaps = shapes @ ((values[where] - level) / height)
-    amplitudes = overlaps / np.maximum(np.einsum("ij,ij->i", shapes, shapes), 1e-12)
-    best = np.argmax(amplitudes * overlaps)
-    ages = np.arange(min(int(12 * constants[best]) + 1, limit - stop))
-    return height * amplitudes[best] * np.exp(-ages / constants[best])
+    for span in (4, 1.15, 1.015):
+        constants = constant * np.geomspace(1 / span, span, 21)
+        shapes = np.exp(-np.maximum(age, 0) / constants[:, None]) * (age >= 0)
+        shapes -= shapes @ baseline @ baseline.T
+        overlaps = shapes @ ((values[where] - level) / height)
+        amplitudes = overlaps / np.maximum(np.einsum("ij,ij->i", shapes, shapes), 1e-12)
+        best = np.argmax(amplitudes * overlaps)
+        constant = constants[best]
+    ages = np.arange(min(int(12 * constant) + 1, limit - stop))
+    return height * amplitudes[best] * np.exp(-ages / constant)
 
 
 def _spread(values: Array) -> float:

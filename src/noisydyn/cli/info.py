@@ -1,0 +1,48 @@
+"""The ``info`` command."""
+
+from json import dumps
+
+from noisydyn.cli.source import Source
+
+
+def info(source: Source, *, json: bool = False) -> None:
+    """Show how a file is understood.
+
+    Parameters
+    ----------
+    json
+        Print JSON, and nothing else, on stdout.
+    """
+    from noisydyn.core.stored import plain
+    from noisydyn.io import describe
+    from noisydyn.report.content import Article, Section, Table, as_text
+
+    facts = describe(source.recording())
+    if json:
+        print(dumps(plain(facts), allow_nan=False))
+        return
+    channels, marks = facts["channels"], facts["annotations"]
+    shown = ("name", "unit", "fs", "samples", "missing", "start", "duration", "mean", "std")
+    rows = [
+        [at, *(_figure(channel.get(key)) for key in shown), channel.get("skipped") or ""]
+        for at, channel in enumerate(channels)
+    ]
+    own = [f"{channel['name']}: {note}" for channel in channels for note in channel["notes"]]
+    listed = [[_figure(mark.onset), _figure(mark.duration), mark.text] for mark in marks[:_MARKS]]
+    more = [f"The first {_MARKS} of {len(marks):,}; --json lists all."] * (len(marks) > _MARKS)
+    sections = [
+        Section("Channels", tables=[Table(("#", *shown, "skipped because"), rows)]),
+        Section("Notes", [*facts["notes"], *own]),
+        Section("Annotations", more, [Table(("onset", "duration", "text"), listed)] * bool(marks)),
+    ]
+    count = f"{len(channels)} channel{'s' * (len(channels) != 1)}"
+    lead = f"{count}; the duration is {facts['duration']:g} and the unit of time is: {facts['time_unit']}."
+    print(as_text(Article(source.file, lead, sections)))
+
+
+_MARKS = 30
+
+
+def _figure(value: object) -> object:
+    """Rates and times need more digits than a table usually shows."""
+    return f"{value:.7g}" if isinstance(value, float) and value == value else value

@@ -1,0 +1,206 @@
+"""Which of a table's columns are clocks, which counters, and which channels."""
+
+import re
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from noisydyn.core import headings
+from noisydyn.core.clock import Clock, Timing
+from noisydyn.core.errors import InputError
+from noisydyn.core.grid import SHORT
+from noisydyn.core.recording import match_name
+from noisydyn.core.stamps import Stamps, as_stamps
+from noisydyn.core.ticks import looks_like_epoch, numeric_clock, stamped_clock
+from noisydyn.core.types import Array
+from noisydyn.core.words import listing
+
+_MARKS = re.compile(r"\b(event|marker|comment|annotation|label|stage|activity|condition)s?\b")
+
+
+class Column(NamedTuple):
+    """``values`` are floats, dates or text. A column with a ``fault`` raises it when asked for."""
+
+    name: str
+    values: np.ndarray
+    unit: str = ""
+    notes: tuple[str, ...] = ()
+    fault: str = ""
+
+
+class Roles:
+    """The positions of the ``channels`` and text ``marks``, each channel's clock, and a counter."""
+
+    def __init__(self, columns: Sequence[Column], timing: Timing, by_shape: bool) -> None:
+        self.columns, self.timing = columns, timing
+        self.ranks = [headings.clock_rank(column.name, column.unit) for column in columns]
+        numeric = [at for at, column in enumerate(columns) if column.values.dtype.kind == "f"]
+        text = [at for at in range(len(columns)) if at not in numeric]
+        self.stamps = {at: found for at in text if (found := as_stamps(columns[at].values))}
+        self.marks = [at for at in text if at not in self.stamps and _holds_marks(columns[at])]
+        numeric = [at for at in numeric if columns[at].name or _valid(columns[at].values).size]
+        parts = self._calendar(numeric)
+        found = self._clocks([at for at in numeric if at not in parts], by_shape)
+        free = [at for at in numeric if at not in (*found, *parts) and not self._idle_clock(at)]
+        counters = [at for at in free if self._counts(at, by_shape and at == numeric[0])]
+        self.channels = [at for at in free if at not in counters] or free[-1:]
+        counters = [at for at in counters if at not in self.channels]
+        self.counter = columns[counters[0]].values if counters else None
+        self.clocks = self._assign(found) if found and self.channels and not timing.ignored else {}
+
+    def _calendar(self, numeric: list[int]) -> list[int]:
+        """Fold columns of years, months, days and so on into one of stamps."""
+        parts = {
+            at: part for at in numeric if (part := headings.calendar_part(self.columns[at].name))
+        }
+        fields = {part: self.columns[at].values for at, part in reversed(parts.items())}
+        if not ({"year", "month"} <= set(fields) or {"h", "min", "s"} <= set(fields)):
+            return []
+        seconds = sum(
+            fields.get(unit, 0) * headings.SECONDS[unit] for unit in ("h", "min", "s", "ms")
+        )
+        stamps = Stamps(seconds, "time")
+        if {"year", "month"} <= set(fields):
+            months = 12 * (fields["year"] - 1970) + fields["month"] - 1
+            known = np.abs(months) < 1e5
+            days = (
+                np.where(known, months, 0).astype(int).astype("M8[M]").astype("M8[D]").astype(int)
+            )
+            days = np.where(known, days + fields.get("day", 1) - 1, np.nan)
+            stamps = Stamps(86_400 * days + seconds, "date")
+        self.stamps[min(parts)] = stamps
+        return list(parts)
+
+    def _clocks(self, numeric: list[int], by_shape: bool) -> list[int]:
+        """The columns that tell time, the best first."""
+        self._join_date_and_time()
+        named = [at for at in numeric if self.ranks[at] and _runs_on(self.columns[at].values)]
+        sure = [at for at in named if self.ranks[at] == 2]
+        sure += [at for at, stamps in self.stamps.items() if _runs_on(stamps.seconds)]
+        if by_shape and len(numeric) > 1:
+            sure += [at for at in numeric if not self.columns[at].name and self._is_epoch(at)]
+        # A heading such as t or day may name a variable, so it counts only where nothing surer does.
+        stem = [headings.words(self.columns[at].name) for at in named]
+        unsure = [at for at, name in zip(named, stem, strict=True) if name == stem[0]]
+        found = sure + [at for at in named if at not in sure and self._follows(at, sure)] or unsure
+        if not found and by_shape and len(numeric) > 1 and self._is_axis(numeric[0]):
+            found = numeric[:1]
+        found.sort(key=self._merit, reverse=True)
+        if self.timing.column is None or self.timing.ignored:
+            return found
+        chosen = self._chosen(numeric)
+        return [chosen, *(at for at in sure if at != chosen)]
+
+    def _join_date_and_time(self) -> None:
+        kinds = {stamps.kind: at for at, stamps in reversed(self.stamps.items())}
+        if len(kinds) == 2 and not (self.stamps[kinds["date"]].seconds % 86_400 > 0).any():
+            seconds = self.stamps.pop(kinds["time"]).seconds + self.stamps[kinds["date"]].seconds
+            self.stamps[kinds["date"]] = Stamps(seconds, "date")
+
+    def _chosen(self, numeric: list[int]) -> int:
+        key, names = str(self.timing.column), [column.name for column in self.columns]
+        at = match_name(key, names)
+        if at is None or at not in (*numeric, *self.stamps) or not _valid(self._ticks(at)).size:
+            raise InputError(
+                f"There is no column {key!r} that can be the clock. Give a position from 0, or "
+                f"one of the names: {listing([name for name in names if name])}."
+            )
+        return at
+
+    def _ticks(self, at: int) -> Array:
+        return self.stamps[at].seconds if at in self.stamps else self.columns[at].values
+
+    def _merit(self, at: int) -> tuple[float, bool, int]:
+        """A clock is better for telling more rows apart, then for having a known unit."""
+        ticks, column = self._ticks(at), self.columns[at]
+        moving = np.count_nonzero(np.diff(_valid(ticks[:2000]))) / min(len(ticks), 2000)
+        known = at in self.stamps or bool(headings.clock_unit(column.name, column.unit))
+        return round(moving, 1), known, -at
+
+    def _follows(self, at: int, clocks: list[int]) -> bool:
+        """Whether the column keeps pace with a clock, and so is one."""
+        if not clocks:
+            return False
+        own, other = np.diff(self._ticks(at)[:200]), np.diff(self._ticks(clocks[0])[:200])
+        ratios = _valid(own[other != 0] / other[other != 0])
+        return len(ratios) > 0 and np.ptp(ratios) < 0.01 * abs(ratios.mean())
+
+    def _is_epoch(self, at: int) -> bool:
+        values = self.columns[at].values
+        return _runs_on(values, 0.98) and looks_like_epoch(values)
+
+    def _is_axis(self, at: int) -> bool:
+        """Whether a first column without a telling heading advances as only a clock does."""
+        column = self.columns[at]
+        values = _valid(column.values)
+        steps = np.diff(values[:5000])
+        if len(steps) < 3 or headings.is_counter_name(column.name) or not _runs_on(values, 0.995):
+            return False
+        usual = np.median(steps)
+        if usual == 1 and not (values[:5000] % 1).any() and not self.timing.unit:
+            return bool(1500 <= values[0] <= values[-1] <= 2110)  # years, or else a counter
+        if column.name:
+            return bool(np.quantile(np.abs(steps - usual), 0.8) < 0.02 * abs(usual))
+        paces = np.abs([part.mean() for part in np.array_split(steps, 3)])
+        return bool(paces.max() < 1.5 * paces.min() or (len(values) < SHORT and steps.min() > 0))
+
+    def _idle_clock(self, at: int) -> bool:
+        """Whether this is a clock that was left empty or never moves."""
+        if self.ranks[at] < 2 and not headings.calendar_part(self.columns[at].name):
+            return False
+        values = _valid(self.columns[at].values)
+        return len(values) == 0 or values.min() == values.max()
+
+    def _counts(self, at: int, leading: bool) -> bool:
+        column = self.columns[at]
+        values = _valid(column.values[:5000])
+        steps = np.diff(values)
+        if len(steps) == 0 or (values % 1).any():
+            return False
+        if headings.is_counter_name(column.name) and len(headings.words(column.name)) > 1:
+            return _runs_on(values, 0.75)
+        named = headings.is_counter_name(column.name)
+        wraps = len(steps) >= SHORT and steps.min() < -2
+        return bool((named or leading or wraps) and np.mean(steps == 1) > 0.8)
+
+    def _assign(self, found: list[int]) -> dict[int, Clock]:
+        """Where clocks and channels alternate, each channel takes the clock on its left."""
+        left = {at: max((c for c in found if c < at), default=-1) for at in self.channels}
+        if self.timing.column is not None or -1 in left.values() or len(set(left.values())) == 1:
+            left = dict.fromkeys(self.channels, found[0])
+        clocks = {at: self._clock(at) for at in set(left.values())}
+        return {at: clocks[left[at]] for at in self.channels}
+
+    def _clock(self, at: int) -> Clock:
+        column = self.columns[at]
+        if column.fault:
+            raise InputError(column.fault)
+        if at in self.stamps:
+            clock = stamped_clock(self.stamps[at])
+        else:
+            ticks = np.where(np.isinf(column.values), np.nan, column.values)
+            clock = numeric_clock(ticks, column.name, column.unit, self.timing)
+        where = repr(column.name) if column.name else f"in position {at}"
+        return clock._replace(notes=(f"The clock is the column {where}.", *clock.notes))
+
+
+def _holds_marks(column: Column) -> bool:
+    """Whether the text marks events. Other text, which may name a person, is not kept."""
+    if column.name:
+        return bool(_MARKS.search(headings.words(column.name)))
+    return (
+        sum(isinstance(cell, str) for cell in column.values[:1000]) < len(column.values[:1000]) / 4
+    )
+
+
+def _runs_on(values: Array, share: float = 0.8) -> bool:
+    """Whether the values move, and at least ``share`` of their moves go the same way."""
+    head = _valid(values[:20_000])
+    steps = np.diff(head if len(head) > 1 and np.ptp(head) else _valid(values))
+    up, down = np.count_nonzero(steps > 0), np.count_nonzero(steps < 0)
+    return max(up, down) >= max(share * (up + down), 1)
+
+
+def _valid(values: Array) -> Array:
+    return values[np.isfinite(values)]

@@ -1,0 +1,185 @@
+"""What the lines above a table say: the columns' names and units, and the sampling rate.
+
+Nothing else is taken from them, since they may name a patient.
+"""
+
+import re
+from collections.abc import Sequence
+
+from noisydyn.core.headings import SECONDS, clock_rank, time_unit
+from noisydyn.io.cells import COMMENT, Kind, kind_of
+
+Row = list[str]
+
+_SYMBOL = (
+    r"([pnuµμmckMd]?(V|A|T|N|Pa|Hz|Ohms?|Ω|S|W|J|g|m|s|l|L|M|mol|bar|rad)|°[CF]?|%|‰|deg\w*|dps|G"
+    r"|[Vv]olts?|sec\w*|msec|min|h|days?|years?|mmHg|cmH2O|bpm|ppm|ppb|a\.?u\.?|counts?|lux|dB|K"
+    r"|no_?units?|ticks|[Gg]auss|\d+ samples)"
+)
+_UNIT = re.compile(
+    rf"[(\[].*[)\]]|1?/?{_SYMBOL}([\^²³]?-?\d?[/*·. ]\(?{_SYMBOL}\)?)*([²³]|\^-?\d|(?<=/s)2)?"
+)
+_NAMES_KEY = re.compile(r"(?i)(channel|column|signal)s?[ _]?(title|name|label)?s?|labels?|fields")
+_PERSONAL = re.compile(
+    r"(?i)(patient|subject|participant|proband|user|operator|(first|last|sur|full)? ?name|id|dob)\b"
+)
+_FIGURE = r"(\d+(?:[.,]\d+)?(?:e[-+]?\d{1,3})?)"
+_BETWEEN = r"""[\s:=,;"']{0,9}"""
+_RATE = re.compile(
+    r"(?:(?:sampl\w*|update|output|data|acquisition|frame|scan|measurement|recording)[ _]?"
+    r"(?:rate|freq\w*)|\b(?:fs|srate|sfreq|odr|abtastrate|sampling)\b|^\W*(?:rate|frequency))"
+    rf"(?:[ _]?[(\[]?(?:in )?(k?)hz[)\]]?)?{_BETWEEN}(?:(?:is|of|at|eeg_) ?)?{_FIGURE} ?(khz)?"
+)
+_LOOSE_RATE = re.compile(rf"(?:\bat |@ ?|^\W*){_FIGURE} ?(k?)(?:hz|samples/s|sps)\b")
+_INTERVAL = re.compile(
+    r"(?:interval|sampl\w*[ _]?period|time[ _]?step|delta[ _]?[xt]|\bdt)"
+    rf"(?: ?[(\[](\w+)[)\]])?{_BETWEEN}{_FIGURE}(?![\d:])[ \t]?([^\W\d]*)"
+)
+_PER_SAMPLE = re.compile(rf"{_FIGURE} ?(\w+) ?/ ?sample")
+
+
+def filled_width(row: Row) -> int:
+    """The number of cells up to the last that is not empty."""
+    return next((len(row) - back for back, cell in enumerate(reversed(row)) if cell), 0)
+
+
+def stated_rates(rows: Sequence[Row]) -> list[float]:
+    """The sampling rates in Hz that the rows state, by the surest wording that is found."""
+    lines = ["\t".join(filter(None, row)).lower()[:5000] for row in rows]
+    rates = [
+        _figure(figure) * (1000 if before or after else 1)
+        for line in lines
+        for before, figure, after in _RATE.findall(line)
+    ]
+    intervals = [(f, a or b) for line in lines for a, f, b in _INTERVAL.findall(line)]
+    intervals += [found for line in lines for found in _PER_SAMPLE.findall(line)]
+    seconds = [_figure(f) * SECONDS.get(time_unit(unit or "s") or "", 0) for f, unit in intervals]
+    loose = [
+        _figure(figure) * (1000 if kilo else 1)
+        for line in lines
+        for figure, kilo in _LOOSE_RATE.findall(line)
+        if not re.search(
+            r"(pass|notch|filter\w*|cut\W?off|mains|stim\w*|tremor)\W+(\w+ ){0,2}at", line
+        )
+    ]
+    for found in (rates, [1 / step for step in seconds if step], loose):
+        if usable := [rate for rate in found if 1e-9 < rate < 1e12]:
+            return list(dict.fromkeys(usable))
+    return []
+
+
+def headings_of(
+    rows: Sequence[Row], lines: Sequence[str], valued: list[int], width: int, separator: str
+) -> tuple[list[str], list[str]]:
+    """A name and a unit for each column. ``valued`` are the columns that hold numbers or times."""
+    above = [(row, line) for row, line in zip(rows, lines, strict=True) if any(row)]
+    names, units, candidates = [], [], []
+    for row, line in above[-14:]:
+        key, cells = _cells(row, line, width, separator)
+        if re.match("(?i)units?", key):
+            units = cells
+        elif _NAMES_KEY.fullmatch(key) and _covers(cells, valued, width):
+            names = cells
+        elif not key:
+            candidates.append(cells)
+    if not names:
+        names, below = _header(candidates, valued, width)
+        units = units or below
+    names = names or _listed(lines, width)
+    units = ["" if kind_of(unit) is Kind.MISSING else unit.strip("()[]") for unit in units]
+    width = max(width, len(names))
+    return (names + [""] * width)[:width], (units + [""] * width)[:width]
+
+
+def _cells(row: Row, line: str, width: int, separator: str) -> tuple[str, Row]:
+    """A row's key, as in ``Units:``, and its cells lined up with the columns."""
+    if COMMENT.match(row[0]) and (row[0] != "#" or separator == " "):
+        row = [row[0].lstrip("#%/;! "), *row[1:]]
+        row = row[1:] if separator == " " and not row[0] else row
+    if separator == " " and len(row) > width:
+        wide = re.split(r"\s{2,}|\t", line.lstrip("#%/;! ").strip())
+        glued = re.findall(r"\S+(?:\s+[(\[][^)\]]*[)\]])?", " ".join(row))
+        row = wide if len(wide) == width else glued
+    elif len(row) == 1 and len(words := row[0].split()) == width > 1 and COMMENT.match(line):
+        row = words if clock_rank(words[0], "") else row
+    key = ""
+    if row and (found := re.fullmatch(r"([^:=(\[]*?)\s*[:=]\s*(.*)", row[0])):
+        own_column = filled_width(row) == width > 1 and found[2] and not _PERSONAL.match(found[1])
+        if not own_column or _NAMES_KEY.fullmatch(found[1]):
+            key, row = found[1] or ":", [found[2], *row[1:]]
+            row = row[1:] if not row[0] and filled_width(row) > width else row
+    if len(row) == width - 1 > 0 and separator == " ":
+        row = ["", *row]  # the first column holds row names, or a date before a time
+    return key, row[: filled_width(row)]
+
+
+def _covers(cells: Row, valued: list[int], width: int) -> bool:
+    """Whether the row has something over nearly every column of values, and not many more."""
+    filled = sum(at < len(cells) and bool(cells[at]) for at in valued[1:] or valued)
+    enough = filled >= 0.6 * max(len(valued) - 1, 1) and len(cells) <= 2 * width + 20 * (width > 1)
+    return enough and not (len(cells) > width == 1) and any(re.search(r"\w", c) for c in cells)
+
+
+def _header(rows: list[Row], valued: list[int], width: int) -> tuple[Row, Row]:
+    """The names and the units among the last rows above the data."""
+    rows = [row for row in rows if any(re.search(r"[\w%°]", cell) for cell in row)][-4:]
+    fitting = [at for at, row in enumerate(rows) if _covers(row, valued, width) and _may_name(row)]
+    plain = [at for at in fitting if not _is_units(rows[at])] or fitting[:1]
+    if width == 1:  # a title and a name look alike, so only the nearest short line counts
+        plain = [at for at in plain[-1:] if at >= len(rows) - 2 and len(rows[at][0]) <= 40]
+    if not plain:
+        return [], []
+    best = max(plain, key=lambda at: (_naming_power(rows[at], width), at))
+    if (
+        best + 1 < len(rows)
+        and best + 1 in fitting
+        and not _is_units(rows[-1])
+        and len(rows[best]) != width
+    ):
+        best += 1
+    units = next((row for row in rows[best + 1 :] if _is_units(row)), [])
+    names = rows[best]
+    if best and len(set(filter(None, names))) < len(list(filter(None, names))):
+        names = _grouped(rows[best - 1], names)
+    return [" ".join(name.split())[:200] for name in names], units
+
+
+def _may_name(row: Row) -> bool:
+    """Whether this is neither a key with its value, such as a patient's name, nor a ruler."""
+    if _PERSONAL.match(row[0]) and not any(clock_rank(cell, "") for cell in row):
+        return len(row) > 3 or (len(row) > 1 and all(re.fullmatch(r"[a-z_\d]+", c) for c in row))
+    return not stated_rates([row]) and any(kind_of(cell) is Kind.TEXT for cell in row)
+
+
+def _naming_power(row: Row, width: int) -> tuple[bool, bool, int]:
+    distinct = {cell for cell in row[:width] if kind_of(cell) is Kind.TEXT}
+    return len(row) >= width, any(clock_rank(cell, "") for cell in distinct), len(distinct)
+
+
+def _is_units(row: Row) -> bool:
+    cells = [cell for cell in row if kind_of(cell) is Kind.TEXT]
+    return 2 * sum(len(c) < 30 and bool(_UNIT.fullmatch(c)) for c in cells) >= max(
+        len(cells), 1
+    ) + (len(cells) > 1)
+
+
+def _grouped(groups: Row, names: Row) -> Row:
+    """Repeated names, such as X, Y, Z, behind the name of the group above them."""
+    if sum(map(bool, groups)) < 2 or not _may_name(groups) or len(groups) > len(names):
+        return names
+    group, full = "", []
+    for at, name in enumerate(names):
+        group = (groups[at] if at < len(groups) else "") or group
+        full.append(f"{group} {name}".strip() if names.count(name) > 1 else name)
+    return full
+
+
+def _listed(lines: Sequence[str], width: int) -> Row:
+    """Names in a list such as "columns": ["n", "x"]."""
+    lists = re.findall(r'(?i)"(?:column|label|channel)\w*": ?\[([^\]]*)\]', " ".join(lines[-14:]))
+    found = (re.findall(r'"([^"]*)"', text) for text in lists)
+    return next((names for names in found if len(names) == width), [])
+
+
+def _figure(text: str) -> float:
+    return float(text.replace(",", "" if re.fullmatch(r"[1-9]\d?,000", text) else "."))

@@ -1,0 +1,37 @@
+"""Tables in spreadsheets."""
+
+import zipfile
+from pathlib import Path
+
+from noisydyn.core.clock import Timing
+from noisydyn.core.recording import Recording
+from noisydyn.io.limits import check_size, library, reading
+from noisydyn.io.parts import choose_part, noted
+from noisydyn.io.rows import from_rows
+
+
+def read_workbook(path: Path, timing: Timing, sheet: str | int | None) -> Recording:
+    """The sheet that is asked for, or else the one with the most numbers."""
+    calamine = library("python_calamine")
+    with reading("a spreadsheet"), path.open("rb") as file:
+        if zipfile.is_zipfile(path):
+            with zipfile.ZipFile(path) as archive:
+                check_size(samples=sum(member.file_size for member in archive.infolist()) / 8)
+        with calamine.CalamineWorkbook.from_filelike(file) as book:
+            names = book.sheet_names
+            wanted = names if sheet is None else [choose_part(sheet, names, "sheet")]
+            tables = {}
+            for name in wanted:
+                cells = book.get_sheet_by_name(name)
+                check_size(samples=10 * cells.total_height * cells.total_width)
+                tables[name] = cells.to_python(skip_empty_area=False)
+    best = max(tables, key=lambda name: _weight(tables[name]))
+    recording = from_rows(tables[best], timing)
+    note = f"Read sheet {names.index(best)} of 0 to {len(names) - 1}. Choose another with sheet."
+    return noted(recording, [note] if len(tables) > 1 else [])
+
+
+def _weight(rows: list[list[object]]) -> float:
+    """About how many numbers the rows hold."""
+    stride = len(rows) // 200 + 1
+    return stride * sum(isinstance(cell, int | float) for row in rows[::stride] for cell in row)
