@@ -87,6 +87,15 @@ def whitened_twice(plant: Plant, run: Filtered) -> Array:
     return run.errors
 
 
+def smoothed(plant: Plant, weights: Array, view: Array) -> Array:
+    """view·x(t) given all observations, from the result of ``whitened_twice``."""
+    A, order = plant.A, len(plant.A)
+    # Backwards, the pull of all later data on each step's noise; forwards, that noise's effect.
+    pulls = respond(A.T, plant.C.T, np.eye(order), weights[::-1], np.zeros(order))[::-1]
+    state = plant.P @ pulls[0]
+    return np.concatenate([[view @ state], respond(A, plant.Q, view, pulls[1:], state)])
+
+
 def respond(A: Array, B: Array, C: Array, u: Array, x: Array) -> Array:
     """C·x(t), where x(t) = A·x(t−1) + B·u(t). The state ``x`` is advanced in place."""
     A, output = np.array(A, order="C"), np.empty((len(u), len(C)))

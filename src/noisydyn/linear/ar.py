@@ -141,6 +141,11 @@ def arma_parameters(model: ARMA, mean_stderr: float) -> tuple[dict[str, float], 
     return dict(zip(names, values, strict=True)), dict(zip(names, stderr, strict=True))
 
 
+def burg_reflections(values: Array, order: int) -> Array:
+    """Partial autocorrelations of standardised values, up to ``order`` or as far as they go."""
+    return _reflect(_burg(values.copy()), order)[0]
+
+
 def _reflect(recursion: Iterator[tuple[float, int]], order: int) -> tuple[Array, Array, bool]:
     """Partial autocorrelations, the count of terms behind each, and whether no residual is left."""
     found, counts, left = [], [], 1.0

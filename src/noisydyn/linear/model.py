@@ -125,13 +125,8 @@ class StateSpace(Stored):
         if not np.isnan(values).any():
             noise = weights * self.R if len(self.C) == 1 else weights @ self.R
             return self._like_y(np.subtract(values, noise, out=noise))
-        A, Q, C, order = self.A, self.Q, self.C, self.order
-        signal = np.empty_like(weights)
-        # Backwards, the pull of all later data on each step's noise; forwards, its effect.
-        pulls = kalman.respond(A.T, C.T, np.eye(order), weights[::-1], np.zeros(order))[::-1]
-        state = plant.P[:order, :order] @ pulls[0]
-        signal[0] = C @ state
-        signal[1:] = kalman.respond(A, Q, C, pulls[1:], state)
+        view = np.pad(self.C, ((0, 0), (0, len(plant.A) - self.order)))  # not the noise states
+        signal = kalman.smoothed(plant, weights, view)
         signal += self.mean + self._response(inputs, len(signal))
         return self._like_y(signal)
 
@@ -210,10 +205,10 @@ class StateSpace(Stored):
             raise InputError("This model has no inputs. Leave out inputs=.")
         if inputs is None:
             raise InputError("This model is driven by measured inputs. Give them as inputs=.")
-        return check_inputs(_as_columns(inputs, self.B.shape[1]))
+        return check_inputs(as_columns(inputs, self.B.shape[1]))
 
     def _columns(self, y: Data) -> Array:
-        return _as_columns(y, len(self.C))
+        return as_columns(y, len(self.C))
 
     def _like_y(self, columns: Array) -> Array:
         return columns[:, 0] if len(self.C) == 1 else columns
@@ -226,7 +221,7 @@ def check_inputs(inputs: Array) -> Array:
     return inputs
 
 
-def _as_columns(y: Data, channels: int) -> Array:
+def as_columns(y: Data, channels: int) -> Array:
     """A column per channel. A plain array of floats is not copied, whatever its layout."""
     listed = isinstance(y, list | tuple) and len(y) > 0 and isinstance(y[0], Signal)
     if listed or isinstance(y, Recording | dict):

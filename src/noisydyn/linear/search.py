@@ -16,6 +16,7 @@ from noisydyn.linear.poles import STEP, neighbours
 from noisydyn.linear.sections import Layout
 from noisydyn.linear.starts import Point
 
+_SEARCHED = 2**17  # samples on which starts and orders are compared
 _HEAT = 6  # iterations that every start gets; then only the best goes on
 _BEHIND = 100.0  # log-likelihood that the order below is not expected to make up
 _COUPLING_GAIN = 3.0  # log-likelihood that coupling must add, since it blurs what a mode is
@@ -38,16 +39,38 @@ class Solution(NamedTuple):
         return self.optimum.value if math.isfinite(self.optimum.value) else -math.inf
 
 
+def richest_part(z: Array) -> slice:
+    """The stretch to search on: of those with the most valid samples, the one whose variance is
+    nearest to the whole record's."""
+    if len(z) <= _SEARCHED:
+        return slice(None)
+
+    def merit(part: slice) -> tuple[float, float]:
+        valid = np.mean(~np.isnan(z[part]), axis=0).min()
+        return round(valid, 1), -abs(math.log(np.nanvar(z[part]) + 1e-300)) if valid else -math.inf
+
+    firsts = np.linspace(0, len(z) - _SEARCHED, 2 * len(z) // _SEARCHED).astype(int)
+    return max((slice(start, start + _SEARCHED) for start in firsts), key=merit)
+
+
 class Search:
     """Standardised channels ``y`` and inputs ``u``. ``prepare`` improves a start, as EM does."""
 
     def __init__(
-        self, y: Array, u: Array, prepare: Callable[["Search", Point], Point] | None = None
+        self,
+        y: Array,
+        u: Array | None = None,
+        prepare: Callable[["Search", Point], Point] | None = None,
     ) -> None:
-        self.y, self.u, self.prepare = y, u, prepare
+        self.y, self.u, self.prepare = y, np.zeros((len(y), 0)) if u is None else u, prepare
 
-    def orders(self, empty: Layout) -> Iterator[Solution]:
-        """The best model of order 0, 1, 2 and so on. The likelihood never falls."""
+    def orders(self, length: int) -> Iterator[Solution]:
+        """The best model of order 0, 1, 2 and so on. The likelihood never falls.
+
+        ``length`` is that of the whole record, of which ``y`` may be a part.
+        """
+        floor = starts.spectral_floor(self.y)
+        empty = Layout(0, self.y.shape[1], self.u.shape[1], length, floor)
         best = [self.climb(starts.white(empty, self.y))]
         free = best.copy()  # with independent sections
         while True:

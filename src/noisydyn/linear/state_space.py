@@ -19,9 +19,9 @@ from noisydyn.linear.model import StateSpace, check_inputs, stack_channels
 from noisydyn.linear.modes import Mode, mode_parameters
 from noisydyn.linear.poles import modes_of, neighbours, standard_errors
 from noisydyn.linear.results import FilterFit
-from noisydyn.linear.search import Search, Solution
+from noisydyn.linear.search import Search, Solution, richest_part
 from noisydyn.linear.sections import Layout
-from noisydyn.linear.starts import Point, spectral_floor
+from noisydyn.linear.starts import Point
 from noisydyn.linear.wander import mark_wandering
 from noisydyn.plots import panels
 from noisydyn.plots.figure import Panel
@@ -30,7 +30,6 @@ from noisydyn.report.content import Section, with_error
 _HIGHEST = 40
 _HIGHEST_CHOSEN = 10
 _MOST_CHANNELS = 16
-_SEARCHED = 2**17  # samples on which starts and orders are compared
 _SHOWN = 3  # channels that get panels
 
 
@@ -126,10 +125,9 @@ def fit_state_space(
     signals = as_channels(y, fs=fs, dt=dt)
     drives = None if inputs is None else check_inputs(stack_channels(as_channels(inputs)))
     z, u, units = _standardized(signals, drives, minimum=4 * (wanted or 0) + 8)
-    part = _richest_part(z)
+    part = richest_part(z)
     search = Search(z[part], u[part], improve_by_em if method == "em" else None)
-    empty = Layout(0, z.shape[1], u.shape[1], len(z), spectral_floor(search.y))
-    tried, best = _choose(search, empty, wanted)
+    tried, best = _choose(search, len(z), wanted)
     if len(search.y) < len(z) or not best.optimum.converged:
         best = Search(z, u).climb(best.point)
     del z, search
@@ -192,28 +190,14 @@ def _standardized_columns(columns: Array, minimum: int) -> tuple[Array, Array, A
     return joined, np.array(means), np.array(scales)
 
 
-def _richest_part(z: Array) -> slice:
-    """The stretch to search on: of those with the most valid samples, the one whose variance is
-    nearest to the whole record's."""
-    if len(z) <= _SEARCHED:
-        return slice(None)
-
-    def merit(part: slice) -> tuple[float, float]:
-        valid = np.mean(~np.isnan(z[part]), axis=0).min()
-        return round(valid, 1), -abs(math.log(np.nanvar(z[part]) + 1e-300)) if valid else -math.inf
-
-    starts = np.linspace(0, len(z) - _SEARCHED, 2 * len(z) // _SEARCHED).astype(int)
-    return max((slice(start, start + _SEARCHED) for start in starts), key=merit)
-
-
-def _choose(search: Search, empty: Layout, wanted: int | None) -> tuple[list[Solution], Solution]:
+def _choose(search: Search, length: int, wanted: int | None) -> tuple[list[Solution], Solution]:
     """The orders that were tried, and the one wanted or else with the lowest BIC."""
     if wanted is not None:
-        tried = list(itertools.islice(search.orders(empty), wanted + 1))
+        tried = list(itertools.islice(search.orders(length), wanted + 1))
         return tried, tried[-1]
     count, tried = np.count_nonzero(~np.isnan(search.y)), []
-    highest = min(_HIGHEST_CHOSEN, max(count // empty.channels // 8, 2))
-    for solution in search.orders(empty):
+    highest = min(_HIGHEST_CHOSEN, max(count // search.y.shape[1] // 8, 2))
+    for solution in search.orders(length):
         tried.append(solution)
         best = max(tried, key=lambda each: each.value - each.layout.size * math.log(count) / 2)
         # Two further orders have had the chance to add a relaxator or an oscillator.
