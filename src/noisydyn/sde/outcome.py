@@ -57,7 +57,9 @@ def with_particles(found: Found, cloud: Particles, insist: bool) -> Outcome:
     if not insist and is_linear(plain.model.system):
         exact = "The system is linear, so the Kalman filter is exact and no particles are needed."
         return plain._replace(notes=(*plain.notes, exact))
-    model, check = cloud.sized(plain.model)
+    model, check = cloud.pilot(plain.model)
+    if check.value < plain.log_likelihood + _SAME + 2.5 * check.error and cloud.precise(check):
+        model, check = cloud.sized(model, check)
     gain = check.value - plain.log_likelihood
     compared = (
         f"At the {name} filter's optimum its log-likelihood is {plain.log_likelihood:.1f}, and the "
@@ -65,7 +67,11 @@ def with_particles(found: Found, cloud: Particles, insist: bool) -> Outcome:
     )
     if not insist and plain.converged and abs(gain) <= _SAME + 2.5 * check.error < 10 * _SAME:
         return plain._replace(notes=(*plain.notes, f"{compared}. They agree, so the former is used."))
-    if not insist and not gain > 0 and (check.collapses.size or not cloud.precise(check)):
+    model, check = cloud.livelier(found.space.free, model, check)
+    if check.value <= plain.log_likelihood:
+        model, check = cloud.sized(model, check)
+    lost = check.collapses.size or not cloud.precise(check)
+    if not insist and lost and check.value <= plain.log_likelihood:
         return _unchecked(plain, check, model, name)
     refined = cloud.refine(found.space.free, model, 2 * check.error)
     said = () if insist else (f"{compared}. So the fit went on with particles.",)

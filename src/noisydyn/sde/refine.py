@@ -16,7 +16,7 @@ from noisydyn.sde.record import Samples
 from noisydyn.sde.space import Free, Space
 from noisydyn.sde.surface import Summit, climb
 
-_FEWEST, _MOST = 256, 8192  # particles
+_FEWEST, _MOST = 512, 8192  # particles
 _VARIANCE = 3e-3  # of one run's log-likelihood, per sample
 _RUNS = 8  # behind a reported log-likelihood
 
@@ -55,31 +55,51 @@ class Particles:
         task = likelihood.problem(model, self.samples)
         return likelihood.estimate(task, model.particles, self.seeds.spawn(runs))
 
-    def sized(self, model: SDE, least: int = _FEWEST) -> tuple[SDE, Estimate]:
-        """The model with enough particles, as pilot runs show, and its log-likelihood."""
-        model = replace(model, method="particle", particles=self.particles or least)
+    def pilot(self, model: SDE) -> tuple[SDE, Estimate]:
+        """A Gaussian filter's model under a small cloud, and its log-likelihood."""
+        model = replace(model, method="particle", particles=self.particles or _FEWEST)
+        found = self.measure(model)
+        for _ in range(3 * (self.substeps is None)):
+            if found.value == -math.inf:  # the tails, which sigma points miss, may be stiffer
+                model = replace(model, substeps=2 * (model.substeps or 1))
+                found = self.measure(model)
+        return model, found
+
+    def livelier(self, free: Free, model: SDE, found: Estimate) -> tuple[SDE, Estimate]:
+        """The model with more process noise, for as long as particles that lose track gain by it."""
+        process = free.amplitude & (np.arange(len(free.names)) < len(free.constants))
+        while process.any() and not self.precise(found):
+            louder = free.write(model, np.minimum(free.read(model) * 2.0**process, free.upper))
+            other = self.measure(louder, runs=4)
+            if not other.value > found.value + 2:
+                break
+            model, found = louder, other
+        return model, found
+
+    def sized(self, model: SDE, found: Estimate | None = None) -> tuple[SDE, Estimate]:
+        """The model with enough particles, as runs with fewer show, and its log-likelihood."""
+        found = found or self.measure(model)
         while True:
-            found = self.measure(model)
-            excess = max(self._excess(found), 2.0 * bool(found.collapses.size))
+            excess = max(self._excess(found), 1.6 * bool(found.collapses.size))
             if self.particles or excess <= 1 or model.particles >= _MOST:
                 return model, found
             more = model.particles * min(1.25 * excess, 4.0)
             model = replace(model, particles=min(64 * math.ceil(more / 64), _MOST))
+            found = self.measure(model)
 
     def refine(self, free: Free, model: SDE, noise: float) -> Refined:
         """Climb with few particles, size the cloud near the top, and settle there."""
-        if self.substeps is None:
-            model = replace(model, substeps=likelihood.choose_substeps(model, self.samples)[0])
         space, summit = self._climb(free, model, noise, settle=False)
         model = space.model(summit.x)
         if self.substeps is None:
             model = replace(model, substeps=likelihood.choose_substeps(model, self.samples)[0])
         for _ in range(3):
-            model, pilot = self.sized(model, model.particles)
+            model, pilot = self.sized(model)
             space = replace(space, base=model)
             space, summit = self._climb(free, space, 2 * pilot.error, summit.information)
             model = space.model(summit.x)
-            found, finer = self.measure(model), replace(model, substeps=2 * (model.substeps or 1))
+            model, found = self.sized(model)
+            space, finer = replace(space, base=model), replace(model, substeps=2 * (model.substeps or 1))
             if self.substeps or self._agree(found, self.measure(finer, runs=4)):
                 return Refined(space, summit, found, True)
             model = finer
