@@ -53,7 +53,7 @@ def linearity_test(y: Data, *, count: int = 149, seed: int = 0) -> Linearity:
     values = gridded_values(y, FEWEST_SAMPLES)
     values = values[match_ends(values)]
     rng = np.random.default_rng(check_count("seed", seed, 0))
-    scores = normal_scores(values, rng)
+    scores = normal_scores(values)
     valid = np.flatnonzero(~np.isnan(scores))
     levels, records, bends = np.sort(scores[valid]), [bridged(scores.copy())], []
     spectrum = np.fft.rfft(records[0])

@@ -50,7 +50,7 @@ def stationarity_test(y: Data, *, seed: int = 0) -> Stationarity:
     if not np.ptp(blocks):
         return Stationarity(())
     rng = np.random.default_rng(check_count("seed", seed, 0))
-    blocks = normal_scores(without_trend(standardize(blocks.ravel())[0]), rng).reshape(blocks.shape)
+    blocks = normal_scores(without_trend(standardize(blocks.ravel())[0])).reshape(blocks.shape)
     figures = _figures(blocks)
     scan = changes.contrasts(figures)
     strength = changes.surprise(scan) + math.log(_LEVEL / (2 * figures.size))

@@ -51,12 +51,12 @@ def gridded_values(y: Data, minimum: int) -> Array:
     return signal.values
 
 
-def normal_scores(values: Array, rng: np.random.Generator) -> Array:
-    """The Gaussian quantile of each sample's rank, with ties broken at random."""
-    valid = rng.permutation(np.flatnonzero(~np.isnan(values)))
+def normal_scores(values: Array) -> Array:
+    """The Gaussian quantile of each sample's rank. Equal samples share the middle one."""
+    valid = ~np.isnan(values)
+    _, groups, counts = np.unique(values[valid], return_inverse=True, return_counts=True)
     scores = np.full(len(values), np.nan)
-    shares = (np.arange(len(valid)) + 0.5) / len(valid)
-    scores[valid[np.argsort(values[valid])]] = special.ndtri(shares)
+    scores[valid] = special.ndtri((np.cumsum(counts) - counts / 2) / counts.sum())[groups]
     return scores
 
 

@@ -62,7 +62,8 @@ def compare(fits: Iterable[Any] | Mapping[str, Any], *, held_out: Data = None) -
     fresh = held_out is not None and not isinstance(held_out, Real)
     signals = as_channels(held_out) if fresh else _common_data(named)
     first = 0 if fresh or held_out is None else _first_held_out(held_out, len(signals[0]))
-    densities, rows = {}, {}
+    densities = {}
+    rows: dict[str, tuple[float, bool, str | None]] = {}
     for name, fit in named.items():
         try:
             fit = _refitted(fit, first) if first else fit
@@ -103,7 +104,9 @@ def rank(densities: Mapping[str, Array]) -> tuple[ModelScore, ...]:
 def _named(fits: Any) -> dict[str, Fit[Any]]:
     """The fits by distinct names. An analysis stands for its fit."""
     items = fits.values() if isinstance(fits, Mapping) else fits
-    given = [getattr(each, "fit", each) for each in items] if isinstance(items, Iterable) else []
+    given: list[Any] = (
+        [getattr(each, "fit", each) for each in items] if isinstance(items, Iterable) else []
+    )
     if not given or not all(isinstance(each, Fit) for each in given):
         raise InputError("There are no fits to compare. Give a list of what the fit_ calls return.")
     names = list(map(str, fits) if isinstance(fits, Mapping) else map(_title, given))

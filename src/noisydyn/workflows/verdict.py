@@ -1,47 +1,159 @@
-"""Which kind of dynamics: a recording's place in Timmer's table."""
+"""Which kind of dynamics: finding a recording's place in Timmer's table."""
 
-from dataclasses import dataclass
+from itertools import pairwise
 from typing import Any
 
+import numpy as np
+
+from noisydyn.core.door import check_samples, standardize
 from noisydyn.core.errors import InputError
 from noisydyn.core.signal import Signal
-from noisydyn.core.stored import Stored, plain
-from noisydyn.report.content import Section, p_value
-from noisydyn.stats import linearity_test, stationarity_test, whiteness
+from noisydyn.core.types import Array
+from noisydyn.report.content import p_value
+from noisydyn.stats import Linearity, linearity, stationarity, welch, whiteness
+from noisydyn.stats.lines import steady_lines, without_hum, without_trend
+from noisydyn.workflows import families
+from noisydyn.workflows.kinds import Verdict
 
-
-@dataclass(frozen=True, kw_only=True, eq=False)
-class Verdict(Stored):
-    """A kind of dynamics, with the evidence for it."""
-
-    kind: str
-    stationary: bool = True
-    evidence: tuple[str, ...] = ()
-    next_call: str = ""
-
-    @property
-    def sentence(self) -> str:
-        """The verdict in plain words."""
-        return f"The dynamics are consistent with the kind {self.kind.replace('_', ' ')}."
-
-    def to_dict(self) -> dict[str, Any]:
-        """The verdict as plain data."""
-        return plain(self._arguments())
-
-    def section(self) -> Section:
-        """The verdict's part of a report."""
-        return Section("Which kind of dynamics?", [self.sentence, *self.evidence])
+_MOST_SAMPLES = 4096
+_PER_CYCLE = 12  # samples that a long record is thinned down to, at the most
+_NONLINEAR, _WHITE = 0.0201, 0.01  # levels
+_SIGNS = {
+    "nonlinear prediction": "a cubic predicts them better than a linear model does",
+    "time asymmetry": "they look different when time is reversed",
+    "steady amplitude": "their amplitude is steadier, as on a limit cycle",
+}
 
 
 def judge(signal: Signal, *, seed: int = 0) -> Verdict:
-    """Place a signal in the table, or say why that can't be done."""
+    """Place a signal in the table, or say why that can't be done. Any length costs the same."""
+    found: dict[str, Any] = {"kind": "undecided"}
+    said: list[str] = []
     try:
-        if not stationarity_test(signal, seed=seed).stationary:
-            said = "The recording is not stationary."
-            return Verdict(kind="undecided", stationary=False, evidence=(said,))
-        p = linearity_test(signal[:4096], seed=seed).p
+        check_samples(signal.values, linearity.FEWEST_SAMPLES)
+        steady, changed = _steady_stretch(signal, seed, said)
+        found |= changed
+        if changed and (decay := families.free_decay(_excerpt(signal, [], from_start=True))):
+            return Verdict(kind="linear_deterministic", evidence=(decay,))
+        found |= _classify(_excerpt(steady, said), seed, said)
     except InputError as error:
-        return Verdict(kind="undecided", evidence=(str(error),))
-    linear = "white_noise" if whiteness(signal.values).p > 0.01 else "linear_stochastic"
-    said = f"The test of linearity against surrogates gives {p_value(p)}."
-    return Verdict(kind="nonlinear" if p <= 0.02 else linear, evidence=(said,))
+        said.append(f"The tests of the kind of dynamics can't be run. {error}")
+    return Verdict(**found, evidence=tuple(said))
+
+
+def _steady_stretch(signal: Signal, seed: int, said: list[str]) -> tuple[Signal, dict[str, Any]]:
+    """The longest stretch without a change, and what the verdict has to say of any changes."""
+    if np.count_nonzero(~np.isnan(signal.values)) < stationarity.FEWEST_SAMPLES:
+        said.append("The record is too short for a test of stationarity.")
+        return signal, {}
+    changes, figure = stationarity.stationarity_test(signal, seed=seed)
+    if not changes:
+        said.append("The amplitude and the spectrum are consistent with a stationary process.")
+        return signal, {}
+    times = tuple(signal.start + each / signal.rate for each in changes)
+    said.append(
+        f"The {figure} changes, near {', '.join(f'{time:.4g}' for time in times)} "
+        f"{signal.time_unit}. That is not nonlinearity, but the estimates for the whole recording "
+        "are averages over unlike stretches."
+    )
+    first, last = max(pairwise([0, *changes, len(signal)]), key=lambda span: span[1] - span[0])
+    margin = len(signal) // 64  # a change is placed no better than this
+    window = float(f"{signal.duration / 10:.1g}")
+    advice = f"nd.track(signal, nd.analyze, window={window:g}), or noisydyn track"
+    stretch = signal[first + margin * (first > 0) : last - margin * (last < len(signal))]
+    return stretch, {"stationary": False, "change_points": times, "advice": advice}
+
+
+def _excerpt(signal: Signal, said: list[str], from_start: bool = False) -> Signal:
+    """The most complete part of a bounded length, thinned if it would hold few cycles."""
+    step = _thinning(signal.values)
+    missing = np.isnan(signal.values[::step])
+    length = min(_MOST_SAMPLES, len(missing))
+    first = int(missing.argmin()) if from_start else _fullest(missing, length)
+    valid = first + np.flatnonzero(~missing[first : first + length])
+    check_samples(signal.values[::step][valid], linearity.FEWEST_SAMPLES)
+    excerpt = signal[valid[0] * step : valid[-1] * step + 1 : step]
+    if 2 * len(valid) < len(excerpt):
+        raise InputError("Over half of the samples are missing. Give a stretch with fewer gaps.")
+    end, thinned = excerpt.start + excerpt.duration, f", one in {step}," if step > 1 else ""
+    said.append(
+        f"The tests use {len(valid):,} samples{thinned} from {excerpt.start:.5g} to {end:.5g} "
+        f"{signal.time_unit}."
+    )
+    return excerpt
+
+
+def _thinning(values: Array) -> int:
+    """The step that leaves a dozen samples in a cycle of the fastest strong rhythm."""
+    if len(values) < 2 * _MOST_SAMPLES:
+        return 1
+    first = int(np.isnan(values).argmin())
+    head = values[first : first + 16 * _MOST_SAMPLES]
+    check_samples(head)
+    frequencies, density = welch(standardize(head)[0])
+    # Power per octave, above the floor that white noise lays under all frequencies.
+    weight = frequencies * (density - 3 * np.median(density)).clip(0)
+    fastest = frequencies[weight >= weight.max() / 4][-1]
+    return max(min(len(values) // _MOST_SAMPLES, int(1 / (_PER_CYCLE * fastest))), 1)
+
+
+def _fullest(missing: np.ndarray, length: int) -> int:
+    """The start of the stretch with the fewest gaps, nearest to the middle."""
+    starts = np.unique(np.linspace(0, len(missing) - length, 257).astype(int)).tolist()
+    middle = starts[-1] / 2
+    return int(min(starts, key=lambda at: (missing[at : at + length].sum(), abs(at - middle))))
+
+
+def _classify(signal: Signal, seed: int, said: list[str]) -> dict[str, Any]:
+    """The kind of a stationary excerpt, with the tests behind it."""
+    values, _, scale = standardize(signal.values)
+    lines, rest = steady_lines(values)
+    if (level := without_trend(rest)) is not rest:
+        said.append("A slow trend is set apart.")
+        lines, rest = steady_lines(values - rest + level)
+        rest = without_trend(rest)
+    if len(lines):
+        said.append(_lines_sentence(np.sort(lines) * signal.rate, signal))
+        if np.nanstd(rest) < 1e-6:
+            return {"kind": "linear_deterministic"}
+    if signal.time_unit == "s" and (quiet := without_hum(rest, signal.rate)) is not rest:
+        said.append("Mains hum is set apart.")
+        rest = quiet
+    tests = linearity.linearity_test(rest, seed=seed)
+    nonlinear, white = tests.p <= _NONLINEAR, whiteness(rest).p
+    remainder = signal.replace(values=rest * scale)
+    found = {"linearity": tests, "comparison": families.held_out(remainder)}
+    what = "What remains" if len(lines) else "The spectrum"
+    if white > _WHITE:
+        said.append(f"{what} is consistent with white noise ({p_value(white)}).")
+    said.append(_linearity_sentence(tests))
+    said += families.ranking_sentence(found["comparison"], nonlinear)
+    if nonlinear:
+        kind, reason = families.noise_source(remainder, seed)
+        said.append(reason)
+    elif white > _WHITE:
+        kind = "linear_deterministic" if len(lines) else "white_noise"
+    else:
+        kind = "linear_stochastic"
+    return found | {"kind": kind}
+
+
+def _lines_sentence(frequencies: Array, signal: Signal) -> str:
+    listed = ", ".join(f"{each:.4g}" for each in frequencies)
+    said = f"Sinusoids of constant amplitude and phase are set apart, at {listed} "
+    said += f"{signal.frequency_unit}."
+    multiples = np.round(frequencies / frequencies[0]) * frequencies[0]
+    if len(frequencies) > 1 and np.abs(frequencies - multiples).max() * signal.duration < 0.25:
+        said += " They are harmonics, as a limit cycle without dynamical noise would give too."
+    return said
+
+
+def _linearity_sentence(tests: Linearity) -> str:
+    count = len(tests.tests[0].simulated)
+    if tests.p > _NONLINEAR:
+        return (
+            f"Against {count} surrogates, the data are consistent with a linear Gaussian process, "
+            f"perhaps seen through a monotone distortion ({p_value(tests.p)})."
+        )
+    signs = [_SIGNS[test.name] for test in tests.tests if len(tests.tests) * test.p <= _NONLINEAR]
+    return f"The data stand out from all {count} linear surrogates (p ≤ 0.02): {'; '.join(signs)}."
