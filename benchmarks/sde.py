@@ -1,0 +1,200 @@
+"""Stochastic systems: the filters beside their peers, cost against size, and calibration."""
+
+import math
+from functools import partial
+
+import numpy as np
+from numba import njit
+
+import noisydyn as nd
+from benchmarks.jobs import COVERS, Load, Race, Study
+
+POL = nd.System("x' = v; v' = mu*(1 - x**2)*v - x", observe="x", process_noise={"v": "sigma"})
+WELL = nd.System("x' = a*x - b*x**3", observe="x", process_noise={"x": "sigma"})
+DAMPED = nd.System("x' = v; v' = -gamma*v - k*x", observe="x", process_noise={"v": "sigma"})
+DT = 0.5
+
+
+@njit
+def _euler(a, b, c, kicks, h):
+    """x' = v, v' = (a − b·x²)·v − c·x, with a row of kicks to v for each sample."""
+    x, v, path = 1.0, 0.0, np.empty(len(kicks))
+    for i in range(len(kicks)):
+        for kick in kicks[i]:
+            v += h * ((a - b * x * x) * v - c * x) + kick
+            x += h * v
+        path[i] = x
+    return path
+
+
+@njit
+def _euler_well(a, b, kicks, h):
+    x, path = 1.0, np.empty(len(kicks))
+    for i in range(len(kicks)):
+        for kick in kicks[i]:
+            x += h * (a * x - b * x**3) + kick
+        path[i] = x
+    return path
+
+
+# The system, the truth, the guess, and a simulator that shares no code with the library.
+CASES = {
+    "van der Pol": (POL, {"mu": 3, "sigma": 1}, {"mu": 1, "sigma": 0.5}, partial(_euler, 3, 3, 1)),
+    "double well": (
+        WELL,
+        {"a": 1, "b": 1, "sigma": 0.7},
+        {"a": 0.5, "b": 2, "sigma": 0.35},
+        partial(_euler_well, 1, 1),
+    ),
+    "linear oscillator": (
+        DAMPED,
+        {"gamma": 0.4, "k": 2, "sigma": 1},
+        {"gamma": 1, "k": 1, "sigma": 0.5},
+        partial(_euler, -0.4, 0.0, 2.0),
+    ),
+}
+
+
+def record(case, n, level, seed, substeps=1000):
+    """Noisy positions, and the standard deviation of their noise."""
+    _, truth, _, simulate = CASES[case]
+    rng, h = np.random.default_rng(seed), DT / substeps
+    x = simulate(truth["sigma"] * math.sqrt(h) * rng.standard_normal((n + 100, substeps)), h)[100:]
+    return x + level * x.std() * rng.standard_normal(n), level * x.std()
+
+
+def trial(case, n, level, seed, ekf=False):
+    """Estimates over the truth, and the share of the 95% intervals that cover it."""
+    system, truth, guess, _ = CASES[case]
+    y, noise = record(case, n, level, seed)
+    fit = nd.fit_sde(system, y, dt=DT, guess=guess, seed=seed)
+    figures = {name: fit.params[name] / value for name, value in truth.items()}
+    known = truth | {"noise_std": noise}
+    covered = [fit.interval(k)[0] <= value <= fit.interval(k)[1] for k, value in known.items()]
+    figures |= {"coverage": np.mean(covered), "converged": fit.converged}
+    if ekf:
+        biased = nd.fit_sde(system, y, dt=DT, guess=guess, method="ekf")
+        figures |= {f"EKF {name}": biased.params[name] / value for name, value in truth.items()}
+    return figures
+
+
+def false_alarms(seed):
+    """How often each check rejects, at 5%, a fit of the right model."""
+    y, _ = record("linear oscillator", 300, 0.3, seed, 200)
+    fit = nd.fit_sde(DAMPED, y, dt=DT, guess=CASES["linear oscillator"][2])
+    return {name.removesuffix("_p"): p < 0.05 for name, p in fit.diagnostics.items()}
+
+
+def studies():
+    # Twenty records give 60 to 80 intervals, whose coverage scatters by 0.03.
+    few = {"coverage": (0.88, 1.0), "converged": (0.95, 1.0), "sigma": (0.9, 1.1)}
+    near = few | dict.fromkeys(("mu", "a", "b"), (0.95, 1.05))
+    for case in ("van der Pol", "double well"):
+        for level in (0.02, 0.2, 0.5):
+            name = f"{case}, 1,000 samples, {level:.0%} noise: estimate over truth"
+            yield Study(name, partial(trial, case, 1000, level, ekf=True), near, 20)
+    name = "van der Pol, 150 samples, 20% noise: estimate over truth"
+    yield Study(name, partial(trial, "van der Pol", 150, 0.2), few | {"coverage": COVERS}, 60)
+    for n, level in ((100, 0.2), (1000, 0.02), (1000, 1.0), (10_000, 0.2)):
+        name = f"linear oscillator, {n:,} samples, {level:.0%} noise: estimate over truth"
+        expected = few | {"coverage": COVERS}
+        yield Study(name, partial(trial, "linear oscillator", n, level), expected, 30 if n > 1e3 else 80)
+    checks = dict.fromkeys(("whiteness", "normality", "spectrum", "amplitude"), (0.0, 0.1))
+    yield Study("false alarms of the checks at 5%", false_alarms, checks, 60)
+
+
+def _dynamax(y, noise, mean, covariance, substeps):
+    """Its filters take one covariance for the process noise: here that of an average interval."""
+    import jax
+    import jax.numpy as jnp
+    from dynamax import nonlinear_gaussian_ssm as ssm
+
+    jax.config.update("jax_enable_x64", True)
+    h = DT / substeps
+
+    def rate(state):
+        x, v = state
+        return jnp.array([v, 3 * (1 - x**2) * v - x])
+
+    def heun(state, _):
+        slope = rate(state)
+        return state + h / 2 * (slope + rate(state + h * slope)), None
+
+    model = ssm.ParamsNLGSSM(
+        initial_mean=jnp.array(mean),
+        initial_covariance=jnp.array(covariance),
+        dynamics_function=lambda state: jax.lax.scan(heun, state, length=substeps)[0],
+        dynamics_covariance=jnp.array([[DT**3 / 3, DT**2 / 2], [DT**2 / 2, DT]]),
+        emission_function=lambda state: state[:1],
+        emission_covariance=jnp.array([[noise**2]]),
+    )
+    filters = {
+        "ekf": lambda data: ssm.extended_kalman_filter(model, data, output_fields=[]),
+        "ukf": lambda data: ssm.unscented_kalman_filter(model, data, ssm.UKFHyperParams()),
+    }
+    data = jnp.array(y[:, None])
+    for method, run in filters.items():
+        compiled = jax.jit(lambda data, run=run: run(data).marginal_loglik)
+        yield method, lambda compiled=compiled: float(jnp.sum(compiled(data)))
+
+
+def _particles(y, noise, mean, covariance, substeps):
+    """A bootstrap filter, with NumPy's fastest generator."""
+    import particles
+
+    rng, h = np.random.default_rng(0), DT / substeps
+
+    class Model(particles.FeynmanKac):
+        def M0(self, N):
+            return rng.multivariate_normal(mean, covariance, N)
+
+        def M(self, t, xp):
+            x, v = xp.T.copy()
+            for kick in math.sqrt(h) * rng.standard_normal((substeps, len(x))):
+                force = 3 * (1 - x * x) * v - x
+                x1, v1 = x + h * v, v + h * force + kick
+                x, v = x + h / 2 * (v + v1), v + h / 2 * (force + 3 * (1 - x1 * x1) * v1 - x1) + kick
+            return np.column_stack([x, v])
+
+        def logG(self, t, xp, x):
+            misses = np.nan_to_num((y[t] - x[:, 0]) / noise, nan=1e100)
+            return -(misses**2 + math.log(2 * math.pi * noise**2)) / 2
+
+    def run():
+        smc = particles.SMC(fk=Model(len(y)), N=1000, collect="off")
+        with np.errstate(all="ignore"):
+            smc.run()
+        return smc.logLt
+
+    return run
+
+
+def races():
+    y, noise = record("van der Pol", 1000, 0.2, 0)
+    model = nd.sde.SDE(POL, {"mu": 3, "sigma": 1}, noise, dt=DT, substeps=25, particles=1000)
+    peers = y, noise, *model.start, 25
+    exact = model.particle_likelihood(y).value
+    for method, peer in _dynamax(*peers):
+        ours = partial(model.log_likelihood, y, method=method)
+        assert exact > ours() > exact - 300 and exact > peer() > exact - 600
+        yield Race(f"van der Pol log-likelihood, {method.upper()}", ours, "dynamax", peer, 20)
+    ours, peer = partial(model.log_likelihood, y, method="particle"), _particles(*peers)
+    assert abs(ours() - exact) < 15 and abs(peer() - exact) < 15
+    yield Race("van der Pol log-likelihood, 1,000 particles", ours, "particles", peer, 20)
+
+
+def loads():
+    model = nd.sde.SDE(POL, {"mu": 3, "sigma": 1}, 0.3, dt=DT, substeps=16)
+    guess = CASES["van der Pol"][2]
+
+    def given(call, **options):
+        return lambda n: partial(call, model.simulate(n), **options)
+
+    fit, limit = partial(nd.fit_sde, POL, dt=DT, guess=guess), (10**3, 10**5, 2 * 10**6)
+    yield Load("SDE.simulate", lambda n: partial(model.simulate, n))
+    yield Load("SDE.log_likelihood, ukf", given(model.log_likelihood, method="ukf"))
+    yield Load("SDE.log_likelihood, particle", given(model.log_likelihood), limit)
+    yield Load("SDE.states, ukf", given(model.states, method="ukf"), limit)
+    yield Load("SDE.states, particle", given(model.states), (10**3, 10**4, 10**5))
+    yield Load("fit_sde, ukf", given(fit, method="ukf"), limit)
+    yield Load("fit_sde, default (particles)", given(fit), (10**3, 10**4, 10**5))
