@@ -65,8 +65,8 @@ def calibration(module, wanted, options):
         seeds = range(options.first_seed, options.first_seed + (options.seeds or study.seeds))
         trials = [study.trial(seed) for seed in seeds]
         cells, met = [], True
-        for name in trials[0]:
-            mean = np.nanmean([trial[name] for trial in trials], dtype=float)
+        for name in dict.fromkeys(name for trial in trials for name in trial):
+            mean = np.nanmean([trial.get(name, np.nan) for trial in trials], dtype=float)
             low, high = study.expect.get(name, (-np.inf, np.inf))
             cells.append(f"{name} {mean:.3g}" + ("" if low <= mean <= high else " (!)"))
             met &= bool(low <= mean <= high)

@@ -46,7 +46,9 @@ def _mean_periodogram(segments: Array, fs: float, window: Array) -> tuple[Array,
     for block in np.array_split(segments, min(len(segments), 1 + segments.size // 2**20)):
         valid = ~np.isnan(block)
         tapered = np.where(valid, block, 0.0)
-        tapered -= tapered.sum(1, keepdims=True) / np.maximum(valid.sum(1, keepdims=True), 1)
+        # A plain mean would put what the taper hides back in, at the lowest frequencies.
+        total = np.einsum("ij,j->i", valid, window).clip(np.finfo(float).tiny)
+        tapered -= (tapered @ window / total)[:, None]
         tapered *= window
         tapered *= valid
         power += (np.abs(np.fft.rfft(tapered)[:, inner]) ** 2).sum(0)

@@ -30,6 +30,8 @@ from noisydyn.linear.wander import is_wandering
 from noisydyn.stats.spectra import check_band, noise_floor
 
 _FINE = 0.06
+_TOLERANCE = 0.01  # log-likelihood left to gain: a seventh of a standard error
+_RANGE = [0.05, 0.25, 0.25, 4.0]  # the information in each parameter's limits alone
 _EXACT_BUDGET = 2e7  # samples × parameters × states², above which Whittle's fit stands
 
 
@@ -78,7 +80,8 @@ def fit_oscillators(
     record = prepare(signals, check_count("seed", seed, 0))
     solution, groups = _solve(record, count, (low, high))
     mixture, bins = solution.mixture, solution.bins
-    shapes, errors = channel_shapes(record, bins, mixture), covariance(solution.optimum.information)
+    shapes = channel_shapes(record, bins, mixture)
+    errors = covariance(solution.optimum.information + np.diag(np.tile(_RANGE, len(mixture.kinds))))
     slow = [i for i in mixture.find(RELAXATOR, OSCILLATOR) if peaks.is_trend(bins, mixture, i)]
     groups += [[i] for i in mixture.find(RELAXATOR) if i not in slow and not low]
     modes = [_mode(solution, group, errors, shapes, rate) for group in groups]
@@ -146,7 +149,7 @@ def _polished(record: Record, mixture: Mixture) -> _Solution:
     """Twice, since the bins follow the peaks."""
     for _ in range(2):
         bins = binned(record.ordinates, mixture, _FINE)
-        mixture, optimum = bins.fit(mixture, 200, 5e-3)
+        mixture, optimum = bins.fit(mixture, 200, _TOLERANCE)
     return _Solution(record, bins, mixture, optimum)
 
 
@@ -175,7 +178,7 @@ def _exact(solution: _Solution) -> _Solution:
         lower=lower,
         upper=upper,
         iterations=30,
-        tolerance=5e-3,
+        tolerance=_TOLERANCE,
     )
     if not optimum.converged:
         return solution
@@ -188,8 +191,7 @@ def _mode(solution: _Solution, group: list[int], errors: Array, shapes: Array, f
     bins, mixture = solution.bins, solution.mixture
     members = group + mixture.find(LOW_PASS, HIGH_PASS)
     own = Mixture(mixture.kinds[members], mixture.rows[members])
-    # With gaps the periodogram holds invented samples, and an exact fit's model does not.
-    measured = peaks.variances(bins, mixture, None if solution.exact else bins.power)[group]
+    measured = peaks.variances(bins, mixture, bins.power)[group]
     correction = measured / peaks.variances(bins, own)[: len(group)]
 
     def figures(x: Array) -> Array:
@@ -199,6 +201,8 @@ def _mode(solution: _Solution, group: list[int], errors: Array, shapes: Array, f
     places = (4 * np.array(members)[:, None] + np.arange(4)).ravel()
     omega, log_time, log_rms = figures(own.rows.ravel())
     spread = propagate(figures, own.rows.ravel(), errors[np.ix_(places, places)])
+    if np.exp(log_time) > bins.data.samples / 3:  # the record can't tell this from no damping
+        spread[1] = max(spread[1], 0.6)
     time, rms = float(np.exp(log_time) / fs), float(np.exp(log_rms) * solution.record.scale)
     axis = np.linalg.eigh(np.tensordot(measured, shapes[group], 1))[1][:, -1]
     axis *= np.sign(axis[np.argmax(np.abs(axis))])

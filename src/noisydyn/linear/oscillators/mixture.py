@@ -67,21 +67,18 @@ class Mixture(NamedTuple):
     def bounds(self, samples: int) -> tuple[Array, Array]:
         """Limits on the parameters. No peak is narrower than a record of this length resolves."""
         decay, step = math.log(0.5 / samples), 2 * math.pi / samples
-        corner, nyquist = math.log(2 * step), math.log(math.pi)
-        lower = [
-            (-60, 0, 0, 0),
-            (-60, decay, 0, 0),
-            (-60, decay, step, 0),
-            *[(-60, 0.69, corner, 0)] * 2,
-        ]
-        upper = [
-            (25, 0, 0, 0),
-            (25, 1, 0, 0),
-            (25, 1, math.pi - step / 2, 1),
-            (25, 5, nyquist - 0.01, 1),
-            (25, 5, nyquist - 1, 0),
-        ]
-        return np.array(lower)[self.kinds].ravel(), np.array(upper)[self.kinds].ravel()
+        slow, nyquist = math.log(2 * step), math.log(math.pi)
+        # A gentler or slower low-pass would only imitate a relaxator or a trend.
+        slowest_low_pass = min(math.log(32 * step), nyquist - 1)
+        limits = {
+            WHITE: [(-60, 0, 0, 0), (25, 0, 0, 0)],
+            RELAXATOR: [(-60, decay, 0, 0), (25, 1, 0, 0)],
+            OSCILLATOR: [(-60, decay, step, 0), (25, 1, math.pi - step / 2, 1)],
+            LOW_PASS: [(-60, math.log(3), slowest_low_pass, 0), (25, 5, nyquist - 0.01, 1)],
+            HIGH_PASS: [(-60, math.log(2), slow, 0), (25, 5, nyquist - 1, 0)],
+        }
+        lower, upper = np.hstack([limits[kind] for kind in self.kinds])
+        return lower, upper
 
 
 def white(level: float) -> Mixture:

@@ -7,7 +7,7 @@ import numpy as np
 from noisydyn.core.types import Array, Mask
 from noisydyn.stats.spectra import cosine_taper, periodogram
 
-_TAPER = 0.2
+TAPER = 0.2
 _STOPPED = 2e-4  # a fall over an octave and a half that no oscillator's flank achieves
 _FADED = 1e-2  # where such a fall is taken to begin
 
@@ -39,7 +39,7 @@ def ordinates(values: Array, valid_share: float, hertz: float | None) -> Ordinat
     The channels' periodograms are summed, so a rotation of the sensor changes nothing.
     """
     samples = values.shape[1]
-    power = sum(periodogram(channel, 2.0, taper=_TAPER)[1] for channel in values)
+    power = sum(periodogram(channel, 2.0, taper=TAPER)[1] for channel in values)
     power = np.maximum(power, 1e-26 * np.max(power))  # what lies below is rounding
     cycles = np.arange(1.0, len(power) + 1)
     kept = cycles > 1  # the trend took the first value with it
@@ -48,7 +48,9 @@ def ordinates(values: Array, valid_share: float, hertz: float | None) -> Ordinat
         kept[span] = False
     low, high = _pass_band(power, kept)
     kept &= (low <= cycles) & (cycles <= high)
-    window = cosine_taper(1000, _TAPER)
+    # In a stop band, a filter's side lobes look like faint lines.
+    mains = [hum for hum in mains if hum.span.start < high or hum.rms > 0.003]
+    window = cosine_taper(1000, TAPER)
     worth = valid_share * np.mean(window**2) ** 2 / np.mean(window**4)
     omega = cycles[kept] * (2 * np.pi / samples)
     breaks = omega[np.diff(cycles[kept], prepend=0) > 1]
@@ -95,7 +97,11 @@ def _mains(power: Array, fs: float, samples: int) -> list[Hum]:
 
     for nominal in (50.0, 60.0):
         # A fundamental that folds down among the body's rhythms can't be told from them.
-        first = _line(power, step, folded(nominal), 0.3) if folded(nominal) > 30 else None
+        first = (
+            _line(power, step, folded(nominal), 0.3 if nominal < fs / 2 else 0.1)
+            if folded(nominal) > 30
+            else None
+        )
         measured = first.frequency if first and nominal < fs / 2 else nominal
         found += [first] if first else []
         for multiple in range(2, 41):
@@ -124,7 +130,10 @@ def _line(power: Array, step: float, frequency: float, tolerance: float) -> Hum 
     floor = np.median(power[around(top, max(int(2 / step), 12))]) / np.log(2)
     excess = power[around(top, core)] - floor
     ring = np.median(power[around(top, 6 * core)]) / np.log(2)
-    if power[top] < (np.log(len(power[near])) + 10) * floor or excess.sum() < 5 * core**0.5 * ring:
+    strong = power[top] > (np.log(len(power[near])) + 10) * floor
+    # A rhythm's flanks rise above the wider floor, and its top is not far above them.
+    wide = np.median(power[around(top, 30 * core)]) / np.log(2)
+    if not strong or excess.sum() < (100 * core if ring > 3 * wide else 5 * core**0.5) * ring:
         return None
     reach = core
     while (

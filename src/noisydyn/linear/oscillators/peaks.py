@@ -49,11 +49,17 @@ def _is_peak(bins: Bins, mixture: Mixture, index: int) -> bool:
     top = _between(data, frequency - reach, frequency + reach)
     if not len(top):
         return False
-    prominence = _PROMINENCE * (1.5 if _is_at_a_corner(mixture, frequency, decay) else 1)
+    low, high = (np.exp(mixture.rows[mixture.find(kind), 2]) for kind in (HIGH_PASS, LOW_PASS))
+    low = np.append(low, 1.3 * data.omega[0]) if data.cut_below else low
+    prominence, farthest = _PROMINENCE, 1.5
+    if (abs(high / frequency - 1) < 0.25).any():  # a real filter has ripple that ours lacks
+        prominence *= 1.3
+    if (abs(low / frequency - 1) < 0.45).any():  # a high-pass turns a falling spectrum into a hump
+        prominence, farthest = 2 * prominence, 0.3
 
     def falls(side: int) -> bool:
         for near in reach * 1.5 ** np.arange(1, np.log(frequency / reach) / np.log(1.5) + 1):
-            if side < 0 and near > 0.7 * frequency:
+            if near > min(farthest, 0.7 if side < 0 else 2) * frequency:
                 break
             flank = _between(data, *sorted(frequency + side * np.array([near, 2 * near])))
             chance = 1.5 * np.sqrt((1 / len(top) + 1 / max(len(flank), 1)) / data.worth)
@@ -62,12 +68,6 @@ def _is_peak(bins: Bins, mixture: Mixture, index: int) -> bool:
         return False
 
     return falls(-1) and falls(1)
-
-
-def _is_at_a_corner(mixture: Mixture, frequency: float, decay: float) -> bool:
-    """A filter's corner has ripple and overshoot that the fitted filter lacks."""
-    corners = np.exp(mixture.rows[mixture.find(LOW_PASS, HIGH_PASS), 2])
-    return bool((np.abs(corners - frequency) < 0.3 * frequency + decay).any())
 
 
 def _between(data: Ordinates, low: float, high: float) -> Array:
@@ -86,7 +86,7 @@ def _share_a_peak(bins: Bins, background: Array, left: Array, right: Array) -> b
     first, valley, second = (window.mean() for window in windows)
     chance = 2.5 * np.sqrt(2 / (len(windows[1]) * data.worth))
     filled = valley > 3 * np.interp(middle, bins.omega, background)
-    return bool(filled and np.log(min(first, second) / valley) < 0.3 + chance)
+    return bool(filled and np.log(min(first, second) / valley) < min(0.3 + chance, 2.2))
 
 
 def variances(bins: Bins, mixture: Mixture, power: Array | None = None) -> Array:

@@ -1,11 +1,12 @@
-"""A mixture as a state space model, which leaves the recording's filters out."""
+"""A mixture as a state space model."""
 
 import numpy as np
 from scipy.linalg import block_diag
 
 from noisydyn.core.types import Array
 from noisydyn.linear.model import StateSpace
-from noisydyn.linear.oscillators.mixture import OSCILLATOR, RELAXATOR, Mixture
+from noisydyn.linear.oscillators.mixture import LOW_PASS, OSCILLATOR, RELAXATOR, Mixture
+from noisydyn.linear.oscillators.ordinates import TAPER
 from noisydyn.linear.oscillators.record import Record
 from noisydyn.linear.oscillators.whittle import Bins
 from noisydyn.stats.spectra import cosine_taper
@@ -16,6 +17,7 @@ _MINOR = 0.05  # the share of a component's variance below which a direction get
 def realize(mixture: Mixture, shapes: Array | None = None) -> StateSpace:
     """``shapes`` holds each component's covariance across the channels, with unit trace."""
     shapes = np.ones((len(mixture.kinds), 1, 1)) if shapes is None else shapes
+    mixture, shapes = _as_recorded(mixture, shapes)
     blocks, kicks, views = [np.zeros((0, 0))], [], [np.zeros((shapes.shape[1], 0))]
     for index in mixture.find(RELAXATOR, OSCILLATOR):
         build = _relaxator if mixture.kinds[index] == RELAXATOR else _oscillator
@@ -27,6 +29,23 @@ def realize(mixture: Mixture, shapes: Array | None = None) -> StateSpace:
             views.append(np.outer(directions[:, axis] * np.sqrt(shares[axis]), view))
     noise = np.exp(mixture.rows[0, 0]) * shapes[0].diagonal()
     return StateSpace(block_diag(*blocks), np.diag(kicks), np.hstack(views), noise)
+
+
+def _as_recorded(mixture: Mixture, shapes: Array) -> tuple[Mixture, Array]:
+    """A stand-in for the filters, which a few states can't follow.
+
+    Each oscillator gets the height that it has after them, and low-passed white noise becomes a
+    heavily damped oscillator.
+    """
+    rows, peaks = mixture.rows.copy(), mixture.find(OSCILLATOR)
+    rows[peaks, 0] = np.log(mixture.parts(rows[peaks, 2])[peaks].diagonal() + 1e-30)
+    recorded = mixture.moved(rows)
+    for index in mixture.find(LOW_PASS):
+        level, corner = rows[0, 0], 0.7 * np.exp(rows[index, 2])
+        recorded = recorded.add(OSCILLATOR, level, np.log(corner), corner, 0)
+        recorded.rows[0, 0] = max(rows[index, 0], level - 15)
+        shapes = np.concatenate([shapes, shapes[:1]])
+    return recorded, shapes
 
 
 def _relaxator(log_height: float, log_decay: float, *_: float) -> tuple[Array, Array]:
@@ -53,7 +72,7 @@ def channel_shapes(record: Record, bins: Bins, mixture: Mixture) -> Array:
     if channels == 1:
         return np.ones((len(mixture.kinds), 1, 1))
     cycles = np.rint(record.ordinates.omega * samples / (2 * np.pi)).astype(int)
-    transform = np.fft.rfft(record.filled * cosine_taper(samples, 0.2))[:, cycles]
+    transform = np.fft.rfft(record.filled * cosine_taper(samples, TAPER))[:, cycles]
     density = mixture.density(bins.omega)
     shapes = []
     for part in mixture.parts(bins.omega):

@@ -11,8 +11,8 @@ from noisydyn.core.errors import InputError
 from noisydyn.core.signal import Signal
 from noisydyn.core.types import Array, Mask
 from noisydyn.linear.ar import fit_ar
-from noisydyn.linear.oscillators.ordinates import Ordinates, ordinates
-from noisydyn.stats.spectra import bridged
+from noisydyn.linear.oscillators.ordinates import TAPER, Ordinates, ordinates
+from noisydyn.stats.spectra import bridged, cosine_taper
 
 _BLOCK = 2**16
 
@@ -48,7 +48,11 @@ def prepare(signals: Sequence[Signal], seed: int) -> Record:
 
 
 def _detrend(values: Array) -> float:
-    """Subtract the least-squares cubic in place, a block at a time. Returns the RMS left."""
+    """Subtract the least-squares cubic in place, a block at a time. Returns the RMS left.
+
+    Without the taper's weights, the record's ends would lend the cubic a part of every rhythm.
+    """
+    weights = cosine_taper(len(values), TAPER)
     spans = [slice(start, start + _BLOCK) for start in range(0, len(values), _BLOCK)]
 
     def powers(span: slice) -> Array:
@@ -58,9 +62,10 @@ def _detrend(values: Array) -> float:
     gram, moments, count = np.zeros((4, 4)), np.zeros(4), 0
     for span in spans:
         valid = ~np.isnan(values[span])
-        basis = powers(span) * valid
-        gram += basis @ basis.T
-        moments += basis @ np.nan_to_num(values[span])
+        basis = powers(span)
+        weighted = basis * (valid * weights[span])
+        gram += weighted @ basis.T
+        moments += weighted @ np.nan_to_num(values[span])
         count += int(valid.sum())
     coefficients, squares = np.linalg.lstsq(gram, moments)[0], 0.0
     for span in spans:
@@ -77,6 +82,12 @@ def _without_gaps(values: Array, rng: np.random.Generator) -> tuple[Array, float
     missing = np.isnan(values)
     if not missing.any():
         return values, 1.0
+    stride = int(np.gcd.reduce(np.diff(np.flatnonzero(~missing.all(axis=0)))))
+    if stride > 1:
+        raise InputError(
+            f"Only one sample in {stride} is present, so a frequency can't be told from its "
+            f"aliases. Leave out the empty rows, and divide the sampling rate by {stride}."
+        )
     gaps = int(missing.sum(axis=1).max())
     order = int(max(min((values.shape[1] - gaps) // 20, 100, 2e7 // gaps), 2))
     values = values[:, _worth_keeping(np.asarray(missing.all(axis=0)), 2 * order)]

@@ -25,8 +25,8 @@ from noisydyn.stats import checks, spectra
 class OscillatorFit(FilterFit[StateSpace]):
     """Oscillations and relaxators, with the mains and the trend set apart.
 
-    ``model`` is the process before any filter, without mains and polynomial trend. Its states
-    include broad components that only draw the background and are not listed as modes.
+    ``model`` leaves out the mains and the polynomial trend, and follows a filter only roughly. Its
+    states include broad components that draw the background and are not listed as modes.
     """
 
     title: ClassVar[str] = "Oscillators"
@@ -235,5 +235,7 @@ class OscillatorFit(FilterFit[StateSpace]):
     @cached_property
     def _cumulative_periodogram(self) -> Array:
         """The residuals' periodogram is the data's over the spectrum, in the fitted band."""
+        if self.method == "exact":
+            return checks.cumulative_periodogram(self.standardized_residuals)
         density = np.repeat(self._mixture.density(self._bins.omega), self._bins.counts.astype(int))
         return checks.cumulative_share(self._record.ordinates.power / density)

@@ -20,7 +20,7 @@ from noisydyn.linear.oscillators.whittle import binned
 MAX_COMPONENTS = 16
 _COARSE = 0.2
 # Parameters as BIC counts them. An oscillator's mix is bounded and barely matters, so it is free.
-_PRICES = np.array([1, 2, 3, 2.5, 2.5])
+_PRICES = np.array([1, 2, 3, 3, 2.5])
 
 
 class Move(NamedTuple):
@@ -65,12 +65,13 @@ def _starts(data: Ordinates) -> Iterator[Mixture]:
     start = white(np.median(data.power))
     if data.cut_above:
         corner = omega[levels >= np.median(levels[omega > omega[-1] / 3]) / 2][-1]
-        start = start.add(LOW_PASS, np.log(levels.min()) - 5, 2, np.log(corner), 0.5)
+        start = start.add(LOW_PASS, np.log(levels[-1]) - 3, 2, np.log(corner), 0.5)
     yield start
     rise = np.flatnonzero(levels > levels.max() / 4)[0]
     lowest = levels[: rise + 1].min()
     if omega[rise] < np.pi / 3 and (data.cut_below or lowest < levels[rise : rise + 8].mean() / 8):
-        pushed = start.add(HIGH_PASS, np.log(lowest) - 3, 2, np.log(omega[rise]))
+        floor = levels[: rise // 2 + 1].mean() / 2
+        pushed = start.add(HIGH_PASS, np.log(floor), 2, np.log(omega[rise]))
         yield pushed.add(RELAXATOR, np.log(levels.max()), np.log(omega[rise]))
 
 
@@ -118,6 +119,8 @@ def _reductions(data: Ordinates, mixture: Mixture, thorough: bool) -> Iterator[M
         if thorough if kind > OSCILLATOR else doubt:
             yield mixture.drop(index)
         if thorough and kind == OSCILLATOR and frequency < 4 * np.exp(decay):
+            top = mixture.parts(np.array([frequency / 10]))[index, 0]
+            height = max(height, np.log(top + 1e-30))
             yield mixture.drop(index).add(RELAXATOR, height, np.log(frequency + np.exp(decay)))
 
 
