@@ -84,7 +84,7 @@ def gaussian_filter(
         if not math.isfinite(total):
             total, state = -math.inf, (state[0] * np.nan, state[1] * np.nan)
             break
-    return Filtered(total, *scores, *state, *history)
+    return Filtered._make((total, *scores, *state, *history))
 
 
 def gaussian_smoother(run: Filtered) -> tuple[Array, Array]:

@@ -1,1 +1,22 @@
-"""Nonlinear maps."""
+"""Nonlinear maps on delay vectors, and the exponential autoregression."""
+
+from noisydyn.maps.estimators import fit_map
+from noisydyn.maps.expar import SNR, ExpARFit, expar_features, fit_expar
+from noisydyn.maps.exponential import ExpAR
+from noisydyn.maps.fit import MapFit
+from noisydyn.maps.local import LocalLinearMap
+from noisydyn.maps.networks import NetworkMap
+from noisydyn.maps.polynomial import PolynomialMap
+
+__all__ = [
+    "SNR",
+    "ExpAR",
+    "ExpARFit",
+    "LocalLinearMap",
+    "MapFit",
+    "NetworkMap",
+    "PolynomialMap",
+    "expar_features",
+    "fit_expar",
+    "fit_map",
+]

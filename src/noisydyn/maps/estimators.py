@@ -1,0 +1,232 @@
+"""``fit_map``, and the path from a series to a fit that ExpAR shares with it."""
+
+import math
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from noisydyn.core.arrays import value_range
+from noisydyn.core.door import as_signal, standardize
+from noisydyn.core.errors import InputError, check_choice, check_count
+from noisydyn.core.signal import Signal
+from noisydyn.core.types import Array, Data
+from noisydyn.fitting.orders import OrderScore
+from noisydyn.maps import local
+from noisydyn.maps.exponential import Exponentials
+from noisydyn.maps.fit import MapFit
+from noisydyn.maps.networks import MOST_UNITS, RadialFunctions, Sigmoids
+from noisydyn.maps.polynomial import HIGHEST_DEGREE, Polynomials
+from noisydyn.maps.record import Record
+from noisydyn.maps.regression import EXACT
+from noisydyn.maps.search import Basis, check_demand, choose, complete
+
+HIGHEST_ORDER = 100
+_BASES: dict[str, type[Basis]] = {
+    each.name: each for each in (Polynomials, RadialFunctions, Sigmoids)
+}
+_SIZES = {"rbf": MOST_UNITS, "sigmoid": MOST_UNITS // 4, "local_linear": local.MOST_NEIGHBOURS}
+
+
+def fit_map(
+    y: Data,
+    order: int | None = None,
+    *,
+    basis: str = "polynomial",
+    degree: int | None = None,
+    delay: int = 1,
+    method: str = "auto",
+    size: int | None = None,
+    max_order: int | None = None,
+    criterion: str = "bic",
+    prune: bool = True,
+    fs: float | None = None,
+    dt: float | None = None,
+    seed: int = 0,
+) -> MapFit:
+    """Fit x(t) = f(x(t−delay), …, x(t−order·delay)) + noise to a noisy series.
+
+    Parameters
+    ----------
+    y
+        One channel. NaN marks a gap.
+    order
+        The number of past values. By default it is chosen, up to ``max_order`` (6).
+    basis
+        "polynomial", "rbf", "sigmoid" or "local_linear".
+    degree
+        A polynomial's highest degree. By default it is chosen, up to 4.
+    delay
+        The samples between past values. For an oscillation, take about a quarter period.
+    method
+        "likelihood" estimates observation and dynamical noise with the map. "least_squares" ignores
+        observation noise, which flattens the map. "auto" takes the first where a test finds such
+        noise. "multiple_shooting" fits a polynomial map that has no dynamical noise.
+    size
+        The number of radial functions, sigmoids or neighbours. By default it is chosen.
+    criterion
+        "bic" or "aic".
+    prune
+        Whether terms that the data don't support are dropped.
+    seed
+        For the places of radial functions and sigmoids.
+    """
+    check_choice("basis", basis, [*_BASES, "local_linear"])
+    check_choice("method", method, ["auto", "least_squares", "likelihood", "multiple_shooting"])
+    if degree is not None:
+        _check_applies(f"degree={degree!r}", basis, basis == "polynomial")
+        degree = check_count("degree", degree, high=HIGHEST_DEGREE)
+    if size is not None:
+        _check_applies(f"size={size!r}", basis, basis in _SIZES)
+        size = check_count("size", size, 1 + (basis == "local_linear"), _SIZES[basis])
+    _check_applies(f"method={method!r}", basis, method != "likelihood" or basis in _BASES)
+    _check_applies(
+        f"method={method!r}", basis, method != "multiple_shooting" or basis == "polynomial"
+    )
+    options = shared_options(order, max_order, criterion, seed)
+    options |= {"basis": basis, "degree": degree, "delay": check_count("delay", delay)}
+    options |= {"method": method, "size": size, "prune": bool(prune)}
+    signal = as_signal(y, fs=fs, dt=dt, minimum=10)
+    if basis == "local_linear":
+        return MapFit(**_local_fields(signal, options))
+    return MapFit(**fit_fields(signal, options, method))
+
+
+def shared_options(order: Any, max_order: Any, criterion: Any, seed: Any) -> dict[str, Any]:
+    """The options that both estimators have, checked."""
+    orders = {"order": order, "max_order": max_order}
+    options = {
+        k: v if v is None else check_count(k, v, high=HIGHEST_ORDER) for k, v in orders.items()
+    }
+    criterion = check_choice("criterion", criterion, ["bic", "aic"])
+    return options | {"criterion": criterion, "seed": check_count("seed", seed, low=0)}
+
+
+def fit_fields(signal: Signal, options: Mapping[str, Any], method: str) -> dict[str, Any]:
+    """The fields of a parametric map's fit."""
+    rate, (z, mean, scale) = signal.rate, standardize(signal.values)
+    record, orders = _shared_rows(z, options, method)
+    basis = _basis(record, orders[-1], options)
+    chosen, tried = choose(basis, orders, method)
+    best = complete(basis, z, chosen, mean / scale)
+    levels = {
+        "process_noise_std": (best.process, best.stderr[1]),
+        "noise_std": (best.noise, best.stderr[2]),
+    }
+    pairs = {name: _level(*each, scale) for name, each in levels.items()}
+    common = _common(signal, record, best.form.order, rate) | {k: v for k, (v, _) in pairs.items()}
+    pairs = basis.parameters(best, mean, scale) | pairs
+    notes = basis.notes(best)
+    if not best.converged:
+        notes += ("The likelihood's maximum was not reached. Try a lower order or degree.",)
+    return {
+        "model": basis.build(best, mean, scale, **common),
+        "signals": (signal,),
+        "method": "likelihood" if best.filtered else "least_squares",
+        "params": {name: value for name, (value, _) in pairs.items()},
+        "stderr": {name: error for name, (_, error) in pairs.items()},
+        "parameter_count": best.parameter_count,
+        "converged": best.converged,
+        "notes": notes,
+        "options": options,
+        "order_scores": () if options["order"] else basis.table(tried, scale),
+    }
+
+
+def rising_orders(values: Array, top: int, options: Mapping[str, Any]) -> tuple[OrderScore, ...]:
+    """The order table of least squares, up to ``top``."""
+    z, _, scale = standardize(values)
+    record, orders = Record.complete(z, top, options["delay"]).excerpt(top), range(1, top + 1)
+    if options["basis"] == "local_linear":
+        return tuple(
+            local.cross_validate(record, each, options["size"], scale)[0] for each in orders
+        )
+    basis = _basis(record, top, options)
+    return basis.table([basis.regress(order) for order in orders], scale)
+
+
+def _local_fields(signal: Signal, options: Mapping[str, Any]) -> dict[str, Any]:
+    rate, (z, mean, scale) = signal.rate, standardize(signal.values)
+    shared, orders = _shared_rows(z, options, "least_squares")
+    tried = [local.cross_validate(shared, order, options["size"], scale) for order in orders]
+    score, size = min(tried, key=lambda each: getattr(each[0], options["criterion"]))
+    order, record = score.order, Record.complete(z, score.order, shared.delay).excerpt(score.order)
+    errors = local.left_out(record, record, order, size)
+    variance = max(np.mean(errors**2), EXACT)
+    level, error = _level(variance, np.std(errors**2) / math.sqrt(len(errors)), scale)
+    common = _common(signal, record, order, rate) | {"center": mean, "scale": scale}
+    return {
+        "model": local.local_linear(record, order, size, process_noise_std=level, **common),
+        "signals": (signal,),
+        "method": "least_squares",
+        "params": {"process_noise_std": level, "noise_std": 0.0},
+        "stderr": {"process_noise_std": error, "noise_std": 0.0},
+        "parameter_count": score.parameter_count,
+        "converged": True,
+        "notes": ("Each residual comes from a prediction that leaves its own sample out.",),
+        "options": options,
+        "order_scores": () if options["order"] else tuple(each for each, _ in tried),
+    }
+
+
+def _shared_rows(z: Array, options: Mapping[str, Any], method: str) -> tuple[Record, range]:
+    """The orders to try, and the rows on which all are scored. Too large a request is refused."""
+    order, delay, asked = (
+        options["order"],
+        options["delay"],
+        options["order"] or options["max_order"],
+    )
+
+    def demand(lags: int) -> int:
+        if options["basis"] == "local_linear":
+            return max(lags + 1, (options["size"] or 0) // 2)
+        return _kind(options).demand(lags, options["degree"], options["size"])
+
+    top = asked or 1
+    check_demand(demand(top), len(z) - top * delay, method)
+    record = Record.complete(z, top, delay)
+    check_demand(demand(top), len(record.rows), method)
+    fewest = len(record.rows) / 2  # gaps must not leave a high order only a few rows
+    for higher in range(1 if asked else 20 if options["basis"] == "expar" else 6, 1, -1):
+        if demand(higher) <= min((len(z) - higher * delay) / 4, 500):
+            rows = Record.complete(z, higher, delay)
+            if len(rows.rows) >= max(fewest, 4 * demand(higher)):
+                record, top = rows, higher
+                break
+    return record.excerpt(top), range(order or 1, top + 1)
+
+
+def _kind(options: Mapping[str, Any]) -> type[Basis]:
+    return _BASES.get(options["basis"], Exponentials)
+
+
+def _basis(record: Record, top: int, options: Mapping[str, Any]) -> Basis:
+    names = "criterion", "degree", "size", "prune", "seed", "method"
+    return _kind(options)(record, top, **{name: options[name] for name in names})
+
+
+def _common(signal: Signal, record: Record, order: int, rate: float) -> dict[str, Any]:
+    """The fields that all models have. The start is the first complete delay vector."""
+    values, delay = signal.values, record.delay
+    first = Record.complete(values, order, delay)
+    start = first._replace(rows=first.rows[:1]).past(order)[:, 0]
+    low, high = value_range(values)
+    return {
+        "delay": delay,
+        "fs": rate,
+        "limits": (float(low), float(high)),
+        "start": tuple(start.tolist()),
+    }
+
+
+def _level(variance: float, error: float, scale: float) -> tuple[float, float]:
+    """A standard deviation, and how far one standard error of its variance raises it."""
+    level = math.sqrt(variance)
+    return level * scale, (math.sqrt(variance + error) - level) * scale
+
+
+def _check_applies(option: str, basis: str, applies: bool) -> None:
+    if not applies:
+        raise InputError(
+            f"{option} does not apply to basis={basis!r}. Leave it out, or change the basis."
+        )

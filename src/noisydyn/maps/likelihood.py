@@ -1,0 +1,138 @@
+"""A map's weights and both noise levels together, by the likelihood of the Gaussian filter."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from noisydyn.core.types import Array
+from noisydyn.fitting.errors import covariance
+from noisydyn.fitting.optimize import Score, maximize
+from noisydyn.maps.kernels import EXPAR
+from noisydyn.maps.record import Record, terms, widened
+from noisydyn.maps.regression import Estimate
+
+GAMMAS = 2.0**-10, 2.0**10  # the range of gamma times the data's variance
+ROUGH, FINE = 0.05, 1e-3  # log-likelihood left to gain, while choosing and at the end
+_STEP = 1e-4  # of the finite differences, in about standard errors
+
+
+class Likelihood:
+    """The filter's log-likelihood as a function of the coordinates, log gamma and two variances."""
+
+    def __init__(self, record: Record, estimate: Estimate) -> None:
+        self.record, self.estimate, self.limits = record, estimate, widened(record.z)
+        self.count, self.gated = len(record.rows), estimate.form.kind == EXPAR
+        variance = (estimate.process + estimate.noise) / math.sqrt(self.count)
+        self.units = np.array([0.1, variance / 10, variance / 10])
+        self.scatter: dict[bytes, Array] = {}
+
+    def position(self, coordinates: Array, gamma: float, process: float, noise: float) -> Array:
+        """The point of the search that stands for these parameters."""
+        rest = np.array([math.log(gamma or 1.0), process, noise]) / self.units
+        return np.concatenate([coordinates, rest])
+
+    def lanes(self, positions: Array) -> Array:
+        """Points of the search, a column each, as the filter takes them."""
+        weights = self.estimate.base + positions[:-3].T @ self.estimate.span.T
+        lanes = np.vstack([weights.T, positions[-3:] * self.units[:, None]])
+        lanes[-3] = np.exp(lanes[-3]) * self.gated
+        return lanes
+
+    def values(self, positions: Array) -> Array:
+        """The log-likelihood at each column, up to a constant; -inf where the filter fails."""
+        total, lanes = np.zeros(positions.shape[1]), self.lanes(positions)
+        for _, errors, variances in self.record.innovations(self.estimate.form, lanes, self.limits):
+            total -= (errors**2 / variances + np.log(variances)).sum(0) / 2
+        return np.nan_to_num(total, nan=-np.inf)
+
+    def score(self, x: Array) -> Score:
+        """Value, gradient and Harvey's information. The scatter of the gradient's terms is kept."""
+        lanes = self.lanes(x[:, None] + _STEP * np.eye(len(x), len(x) + 1, 1))
+        value, gradient = -self.count * math.log(2 * math.pi) / 2, np.zeros(len(x))
+        information, scatter = np.zeros((2, len(x), len(x)))
+        for _, errors, variances in self.record.innovations(self.estimate.form, lanes, self.limits):
+            scale = np.sqrt(variances[:, :1])
+            z = errors[:, :1] / scale
+            d_error = (errors[:, 1:] - errors[:, :1]) * (1 / (_STEP * scale))
+            d_variance = (variances[:, 1:] - variances[:, :1]) * (1 / (_STEP * scale**2))
+            parts = d_variance * ((z * z - 1) / 2) - d_error * z
+            value -= (z * z).sum() / 2 + np.log(scale).sum()
+            gradient += np.ones(len(z)) @ parts
+            information += d_error.T @ d_error + d_variance.T @ d_variance / 2
+            scatter += parts.T @ parts
+        self.scatter[x.tobytes()] = scatter
+        return value, gradient, information
+
+    @np.errstate(all="ignore")
+    def maximize(self, start: Array, tolerance: float) -> Estimate:
+        """The estimate at the maximum nearest to ``start``."""
+        lower, upper = np.full((2, len(start)), [[-np.inf], [np.inf]])
+        lower[-3:] = np.array([math.log(GAMMAS[0]), 0, 0]) / self.units
+        upper[-3] = math.log(GAMMAS[1]) / self.units[0]
+        limit = 30 if tolerance == ROUGH else 200
+        best = maximize(
+            self.score, start, lower=lower, upper=upper, tolerance=tolerance, iterations=limit
+        )
+        spread = self._spread(best.information, self.scatter[best.x.tobytes()])
+        gamma, process, noise = self.lanes(best.x[:, None])[-3:, 0]
+        return replace(
+            self.estimate,
+            coordinates=best.x[:-3],
+            spread=spread[:-3, :-3],
+            observations=self.count,
+            log_likelihood=best.value if np.isfinite(best.value + spread.sum()) else -math.inf,
+            gamma=gamma,
+            process=process,
+            noise=noise,
+            stderr=tuple(np.sqrt(spread.diagonal()[-3:]) * self.units),
+            filtered=True,
+            converged=best.converged,
+        )
+
+    def _spread(self, information: Array, scatter: Array) -> Array:
+        """Huber's sandwich, since a nonlinear filter's errors are not quite Gaussian."""
+        idle = np.diag(information.diagonal() == 0)
+        inverse = covariance(information + idle)
+        return inverse @ (scatter + idle) @ inverse
+
+
+def refit(record: Record, estimate: Estimate, tolerance: float = ROUGH) -> Estimate:
+    """The maximum of the likelihood near an estimate."""
+    likelihood = Likelihood(record, estimate)
+    start = likelihood.position(estimate.coordinates, *estimate.lane[-3:])
+    return likelihood.maximize(start, tolerance)
+
+
+def unflatten(record: Record, plain: Estimate, others: Sequence[Estimate] = ()) -> Estimate:
+    """The noise-aware fit of a least-squares estimate's terms, from the best of many starts.
+
+    From least squares alone, a noisy oscillator ends as two relaxators. So the starts also hold a
+    linear model that noise can't bias, and the maps that ``others`` have found.
+    """
+    likelihood, sample = Likelihood(record, plain), record.thinned(2000)
+    past = sample.past(plain.form.order)
+    maps = [_instrumental(record, plain.form.order) @ past]
+    maps += [
+        each.weights @ terms(each.form, past[: each.form.order], each.gamma) for each in others
+    ]
+    design = terms(plain.form, past, plain.gamma).T
+    changes = np.linalg.lstsq(design @ plain.span, (maps - design @ plain.weights).T)[0]
+    guesses = [plain.coordinates, *plain.coordinates + changes.T]
+    splits = [(0.7, 0.05), (0.4, 0.15), (0.1, 0.05), (0.1, 0.4), (0.01, 0.2), (1e-3, 0.6)]
+    levels = [plain.process * np.array(split) for split in [(1.0, 0.0), *splits]]
+    levels += [np.array([each.process, each.noise]) for each in others]
+    starts = np.transpose(
+        [likelihood.position(guess, plain.gamma, *level) for guess in guesses for level in levels]
+    )
+    with np.errstate(all="ignore"):
+        return likelihood.maximize(starts[:, likelihood.values(starts).argmax()], ROUGH)
+
+
+def _instrumental(record: Record, order: int) -> Array:
+    """AR coefficients from the autocovariances at lags above zero, which hold no noise."""
+    z, lags = np.nan_to_num(record.z), np.arange(3 * order + 20)
+    covariances = np.array([z[lag:] @ z[: max(len(z) - lag, 0)] for lag in lags * record.delay])
+    later = lags[order + 1 :]
+    return np.linalg.lstsq(covariances[later[:, None] - lags[1 : order + 1]], covariances[later])[0]

@@ -1,0 +1,297 @@
+"""What every map can do: predict, score, smooth, forecast and run freely."""
+
+import math
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from noisydyn.core.arrays import as_floats, as_values, value_range
+from noisydyn.core.errors import InputError, check_count, check_positive
+from noisydyn.core.stored import Stored
+from noisydyn.core.types import Array, Data
+from noisydyn.filters.gaussian import Filtered, gaussian_filter, gaussian_smoother
+from noisydyn.fitting.forecast import Forecast
+from noisydyn.maps import kernels
+from noisydyn.maps.kernels import Form
+from noisydyn.maps.record import Record, terms, widened
+from noisydyn.stats.spectra import welch
+
+LONGEST_RUN, LONGEST_FORECAST = 10**8, 10_000
+NO_LIMITS = np.array([-np.inf, np.inf])
+_BURN_IN, _PATHS, _BLOCK, _MEMORY = 500, 2000, 2**14, 500
+_ESCAPE = 1e4  # a run this many times further out than the data has diverged
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Map(Stored, ABC):
+    """x(t) = f(x(t−delay), …, x(t−order·delay)) + dynamical noise, seen through observation noise.
+
+    A subclass gives f on reduced values z = (x − origin) / unit.
+    """
+
+    process_noise_std: float = 0.0
+    noise_std: float = 0.0
+    delay: int = 1
+    fs: float = 1.0
+    limits: tuple[float, float] | None = None  # the range of the data
+    start: tuple[float, ...] = ()  # a past that occurred, from which free runs set out
+
+    def __post_init__(self) -> None:
+        check_count("delay", self.delay)
+        check_positive("fs", self.fs)
+        for name in ("process_noise_std", "noise_std"):
+            if getattr(self, name) != 0:
+                check_positive(name, getattr(self, name))
+
+    @property
+    @abstractmethod
+    def order(self) -> int:
+        """How many past values the map reads."""
+
+    @property
+    @abstractmethod
+    def _frame(self) -> tuple[float, float]:
+        """The origin and the unit of the reduced values."""
+
+    @abstractmethod
+    def _predict(self, record: Record) -> Array:
+        """f at each of the record's rows."""
+
+    @abstractmethod
+    def _run(self, state: Array, x: Array, limits: Array) -> None:
+        """Advance each column of ``state``. ``x`` holds the kicks, and gets the values."""
+
+    def step(self, past: Data) -> float | Array:
+        """The next value without noise, from x(t−delay), x(t−2·delay), …; or one for each row."""
+        values = as_floats(np.atleast_1d(past), "The past")
+        if values.ndim > 2 or values.shape[-1] < self.order or not np.isfinite(values).all():
+            raise InputError(f"The map needs {self.order} past values. Give them, newest first.")
+        state = self._reduce(np.atleast_2d(values)[:, : self.order].T.copy())
+        following = np.zeros((1, state.shape[1]))
+        self._run(state, following, NO_LIMITS)
+        return self._restore(following[0]) if values.ndim == 2 else self._restore(following).item()
+
+    def innovations(self, y: Data) -> tuple[Array, Array]:
+        """The one-step prediction errors and their standard deviations; NaN where there is none."""
+        z = self._reduce(as_values(y))
+        errors, spreads = self._innovations(z)
+        return errors * self._frame[1], spreads * self._frame[1]
+
+    def log_densities(self, y: Data) -> Array:
+        """Each sample's one-step predictive log-density; NaN where it is not scored."""
+        self._check_noisy()
+        errors, spreads = self.innovations(y)
+        return -0.5 * (errors / spreads) ** 2 - np.log(math.sqrt(2 * math.pi) * spreads)
+
+    def log_likelihood(self, y: Data) -> float:
+        """The log-density of ``y``, given its first order·delay samples."""
+        densities = self.log_densities(y)
+        if np.isnan(densities).all():
+            raise InputError(f"No sample follows {self.order} known lags. Give a longer series.")
+        return float(np.nansum(densities))
+
+    def simulate(self, n: int, *, seed: int = 0, clip: bool = False) -> Array:
+        """``n`` observations of a free run. With ``clip`` it is held inside the data's range."""
+        y = self._simulate(n, seed, clip)
+        if y is None:
+            raise InputError(
+                "The map diverges when it runs freely, however well it predicts one step ahead. "
+                "Fit a lower degree or another basis, or hold it in the data's range by clip=True."
+            )
+        return y
+
+    def stays_bounded(self, n: int = 10_000, *, seed: int = 0) -> bool:
+        """Whether a free run of ``n`` samples stays anywhere near the data."""
+        return self._simulate(n, seed, clip=False) is not None
+
+    def spectrum(self, frequencies: Data) -> Array:
+        """The one-sided density, estimated from a long free run."""
+        return np.interp(np.asarray(frequencies, float), *self._spectrum)
+
+    def forecast(self, y: Data, steps: int, *, seed: int = 0) -> Forecast:
+        """The observations that follow ``y``, from 2,000 simulated continuations."""
+        z, steps = self._reduce(as_values(y)), check_count("steps", steps, high=LONGEST_FORECAST)
+        rng, limits = np.random.default_rng(check_count("seed", seed, low=0)), self._guard(z)
+        process, noise = np.array([self.process_noise_std, self.noise_std]) / self._frame[1]
+        paths = np.empty((steps, _PATHS))
+        for phase in range(min(self.delay, steps)):
+            mean, root, missed = self._last_state(z[(len(z) + phase) % self.delay :: self.delay])
+            x = process * _mirrored(rng, missed + len(paths[phase :: self.delay]))
+            self._run(mean[:, None] + root @ _mirrored(rng, self.order), x, limits)
+            paths[phase :: self.delay] = x[missed:]
+        paths += noise * _mirrored(rng, steps)
+        lower, upper = self._restore(np.quantile(paths, [0.025, 0.975], axis=1))
+        return Forecast(self._restore(paths.mean(1)), paths.std(1) * self._frame[1], lower, upper)
+
+    def _innovations(self, z: Array) -> tuple[Array, Array]:
+        record, errors = Record.complete(z, self.order, self.delay), np.full(len(z), np.nan)
+        for block in record.blocks(64):
+            errors[block.rows] = block.targets - self._predict(block)
+        return errors, np.where(np.isnan(errors), np.nan, self.process_noise_std / self._frame[1])
+
+    def _last_state(self, chain: Array) -> tuple[Array, Array, int]:
+        """The latest known state's mean and root covariance, and the steps since then."""
+        end = self._window_ends(chain)[-1]
+        return chain[:end][::-1][: self.order], np.zeros((self.order,) * 2), len(chain) - end
+
+    def _window_ends(self, chain: Array) -> np.ndarray:
+        """The positions that follow ``order`` known values."""
+        ends = Record.complete(chain, self.order - 1, 1).rows + 1
+        if not len(ends):
+            raise InputError(
+                f"The map needs {self.order} known values in a row, {self.delay} samples apart. "
+                "Give a longer series, or one with fewer gaps."
+            )
+        return ends
+
+    def _simulate(self, n: int, seed: int, clip: bool) -> Array | None:
+        """None if the run diverges. Samples a delay apart form chains, which run side by side."""
+        steps = -(-check_count("n", n, high=LONGEST_RUN) // self.delay)
+        rng = np.random.default_rng(check_count("seed", seed, low=0))
+        known = self._reduce(np.array(self.limits)) if self.limits else np.array([-1.0, 1.0])
+        limits = known if clip and self.limits else known.mean() + _ESCAPE * (known - known.mean())
+        process = self.process_noise_std / self._frame[1]
+
+        def escapes(state: Array, x: Array) -> bool:
+            rng.standard_normal(out=x)
+            x *= process
+            self._run(state, x, limits)
+            return not ((clip and self.limits) or limits[0] < x.min() <= x.max() < limits[1])
+
+        # Observation noise may have put the recorded start outside the attractor's basin.
+        starts = [self._reduce(np.array(self.start))] * bool(self.start) + [known.mean()]
+        for start in starts:
+            state = (start + 1e-3 * rng.standard_normal((self.delay, self.order))).T.copy()
+            if not escapes(state, np.empty((_BURN_IN, self.delay))):
+                break
+        else:
+            return None
+        x = np.empty((steps, self.delay))
+        for first in range(0, steps, _BLOCK):
+            if escapes(state, block := x[first : first + _BLOCK]):
+                return None
+            block[:] = self._restore(block) + self.noise_std * rng.standard_normal(block.shape)
+        return x.reshape(-1)[:n]
+
+    @cached_property
+    def _spectrum(self) -> tuple[Array, Array]:
+        return welch(self.simulate(2**15, clip=not self.stays_bounded()), self.fs, length=1024)
+
+    def _guard(self, z: Array) -> Array:
+        """Limits far enough from the data to touch only a path that is lost."""
+        if self.limits is None:
+            return np.array([-_ESCAPE, _ESCAPE]) * np.fmax(np.abs(value_range(z)).max(), 1)
+        return widened(np.append(self._reduce(np.array(self.limits)), value_range(z)))
+
+    def _check_noisy(self) -> None:
+        if not (self.process_noise_std or self.noise_std):
+            raise InputError("The map has no noise. Give it a process_noise_std or a noise_std.")
+
+    def _reduce(self, x: Array) -> Array:
+        return (x - self._frame[0]) / self._frame[1]
+
+    def _restore(self, z: Array) -> Array:
+        return self._frame[0] + self._frame[1] * z
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class ParametricMap(Map):
+    """A map that is a weighted sum of terms. It can be filtered, so it allows for noise."""
+
+    @cached_property
+    @abstractmethod
+    def _terms(self) -> tuple[Form, Array, float]:
+        """The form, the weights and gamma, for reduced values."""
+
+    @property
+    def order(self) -> int:
+        """How many past values the map reads."""
+        return self._terms[0].order
+
+    def smooth(self, y: Data) -> Array:
+        """The signal without observation noise, given all of ``y``. Inner gaps are filled."""
+        z = self._reduce(as_values(y))
+        smoothed = z.copy()
+        for phase in range(self.delay):
+            chain, result = z[phase :: self.delay], smoothed[phase :: self.delay]
+            ends, length = self._window_ends(chain), max(2**20 // self.order**2, _MEMORY)
+            for first in range(ends[0], len(chain) + 1, length):  # overlapping, to bound the memory
+                begin = _latest(ends, first - _MEMORY)
+                run = self._filter(chain[: first + length + _MEMORY], begin, keep=True)
+                means = gaussian_smoother(run)[0]
+                result[first : first + length] = means[1 + first - begin :, 0][:length]
+                if first == begin:
+                    result[begin - self.order : begin] = means[0, ::-1]
+        return self._restore(smoothed)
+
+    @property
+    def _lane(self) -> Array:
+        _, weights, gamma = self._terms
+        levels = np.array([self.process_noise_std, self.noise_std]) / self._frame[1]
+        return np.concatenate([weights, [gamma], levels**2])
+
+    def _predict(self, record: Record) -> Array:
+        form, weights, gamma = self._terms
+        return weights @ terms(form, record.past(form.order), gamma)
+
+    def _run(self, state: Array, x: Array, limits: Array) -> None:
+        kernels.iterate(*self._terms, state, x, limits)
+
+    def _innovations(self, z: Array) -> tuple[Array, Array]:
+        if not self.noise_std:
+            return super()._innovations(z)
+        errors, spreads = np.full((2, len(z)), np.nan)
+        record = Record.filtered(z, self.order, self.delay)
+        blocks = record.innovations(self._terms[0], self._lane[:, None], self._guard(z))
+        for rows, error, variance in blocks:
+            errors[rows], spreads[rows] = error[:, 0], np.sqrt(variance[:, 0])
+        return errors, spreads
+
+    def _last_state(self, chain: Array) -> tuple[Array, Array, int]:
+        if not self.noise_std:
+            return super()._last_state(chain)
+        chain_end = int(np.flatnonzero(np.append(True, ~np.isnan(chain)))[-1])
+        begin = _latest(self._window_ends(chain), chain_end - _MEMORY)
+        run = self._filter(chain[:chain_end], begin, keep=False)
+        values, vectors = np.linalg.eigh(run.covariance)
+        return run.mean, vectors * np.sqrt(values.clip(0)), len(chain) - chain_end
+
+    def _filter(self, chain: Array, begin: int, *, keep: bool) -> Filtered:
+        """Filter from the state before ``begin``, which is the result's row 0."""
+        self._check_noisy()
+        y, lane = np.append(np.nan, chain[begin:])[:, None], self._lane
+        steps = np.arange(len(y), dtype=np.int64).clip(0, 1)
+        state = chain[:begin][::-1][: self.order], lane[-1] * np.eye(self.order)
+        model = (
+            kernels.transition,
+            kernels.observe,
+            kernels.pack(self._terms[0], lane, self._guard(chain)),
+        )
+        return gaussian_filter(
+            *model, y, steps.cumsum(dtype=float), steps, *state, start=0.0, keep=keep
+        )
+
+
+def numbers(name: str, values: Data, shape: tuple[int, ...]) -> Array:
+    """A model's field as finite numbers of that shape, in which -1 stands for any length."""
+    array = as_floats(values, name).copy()
+    fits = array.ndim == len(shape) and all(
+        wanted in (-1, length) for wanted, length in zip(shape, array.shape, strict=True)
+    )
+    if not (fits and np.isfinite(array).all()):
+        wanted = " by ".join("any" if length < 0 else str(length) for length in shape)
+        raise InputError(f"{name} has shape {array.shape}. Give finite numbers, {wanted} of them.")
+    return array
+
+
+def _latest(ends: np.ndarray, position: int) -> int:
+    """The last of ``ends`` up to ``position``, or else the first."""
+    return int(ends[max(np.searchsorted(ends, position, "right") - 1, 0)])
+
+
+def _mirrored(rng: np.random.Generator, rows: int) -> Array:
+    """Normal draws in opposite pairs, so that a linear map's mean comes out exactly."""
+    draws = rng.standard_normal((rows, _PATHS // 2))
+    return np.hstack([draws, -draws])

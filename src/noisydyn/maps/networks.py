@@ -1,0 +1,185 @@
+"""Radial basis functions and sigmoids: a linear map plus units that are added one at a time."""
+
+import math
+from abc import abstractmethod
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from noisydyn.core.errors import InputError, check_choice, check_positive
+from noisydyn.core.types import Array
+from noisydyn.fitting.optimize import Score, maximize
+from noisydyn.maps import monomials
+from noisydyn.maps.kernels import RBF, SIGMOID, Form
+from noisydyn.maps.model import ParametricMap, numbers
+from noisydyn.maps.record import terms
+from noisydyn.maps.regression import Estimate, forward, regress
+from noisydyn.maps.search import Basis
+
+MOST_UNITS = 200
+_KINDS = {"rbf": RBF, "sigmoid": SIGMOID}
+_SAMPLE = 3000  # the rows on which units are placed
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class NetworkMap(ParametricMap):
+    """z(t) = weights · (1, the lags, the units), for z = (x − center) / scale.
+
+    A row of ``units`` holds a vector v and a number b. With the lags as a vector p, the unit is
+    exp(−b·|p − v|²) for the basis "rbf", and tanh(v·p + b) for "sigmoid".
+    """
+
+    basis: str
+    units: Array
+    weights: Array
+    center: float = 0.0
+    scale: float = 1.0
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        check_choice("basis", self.basis, _KINDS)
+        check_positive("scale", self.scale)
+        units = numbers("units", self.units, (-1, -1))
+        if units.shape[1] < 2 or (self.basis == "rbf" and (units[:, -1] < 0).any()):
+            raise InputError("Give each unit a vector and a number, which for rbf is positive.")
+        object.__setattr__(self, "units", units)
+        object.__setattr__(self, "weights", numbers("weights", self.weights, (sum(units.shape),)))
+
+    @property
+    def size(self) -> int:
+        """The number of units."""
+        return len(self.units)
+
+    @property
+    def _frame(self) -> tuple[float, float]:
+        return self.center, self.scale
+
+    @cached_property
+    def _terms(self) -> tuple[Form, Array, float]:
+        return _form(self.basis, self.units), self.weights, 0.0
+
+
+@dataclass
+class Network(Basis):
+    """The units' shapes come from least squares, and stay fixed in a noise-aware fit."""
+
+    @staticmethod
+    def demand(order: int, degree: int | None, size: int | None) -> int:
+        return 1 + order + (size or 0)
+
+    @abstractmethod
+    def _place(self, past: Array, targets: Array, rng: np.random.Generator) -> tuple[Array, int]:
+        """The units, and the number of parameters that their shapes count as."""
+
+    def regress(self, order: int) -> Estimate:
+        sample = self.record.thinned(_SAMPLE)
+        units, shapes = self._place(
+            sample.past(order), sample.targets, np.random.default_rng(self.seed)
+        )
+        return self.pruned(replace(regress(self.record, _form(self.name, units)), shapes=shapes))
+
+    def build(self, estimate: Estimate, mean: float, scale: float, **common: Any) -> NetworkMap:
+        form, linear = estimate.form, np.arange(estimate.form.size) <= estimate.form.order
+        weights = (estimate.weights * estimate.kept)[estimate.kept | linear]
+        units = form.table[estimate.kept[~linear]]
+        return NetworkMap(
+            basis=self.name, units=units, weights=weights, center=mean, scale=scale, **common
+        )
+
+    def parameters(self, estimate: Estimate, mean: float, scale: float) -> dict[str, Any]:
+        order, size, kept = estimate.form.order, estimate.form.size, estimate.kept
+        names = [monomials.name(each, self.record.delay) for each in monomials.graded(order, 1)]
+        names += [f"{self.name}_{k}" for k in kept[1 + order :].cumsum()]
+        functionals = scale * np.eye(size)
+        functionals[1 : 1 + order] /= scale
+        functionals[0, 1 : 1 + order] = -mean
+        values, errors = functionals @ estimate.weights, estimate.errors_of(functionals)
+        values[0] += mean
+        return {names[k]: (values[k], errors[k]) for k in range(size) if kept[k] or k == 0}
+
+    def _most(self, usual: int, count: int, each: int) -> int:
+        return self.size or min(usual, count // (10 * each))
+
+
+class RadialFunctions(Network):
+    """Gaussians of several widths around points of the data, picked by forward selection."""
+
+    name = "rbf"
+
+    def _place(self, past: Array, targets: Array, rng: np.random.Generator) -> tuple[Array, int]:
+        (order, count), widths = past.shape, (0.35, 0.7, 1.4)
+        centres = past.T[rng.choice(count, min(count, max(100, self.size or 0)), replace=False)]
+        pool = np.vstack(
+            [np.c_[centres, np.full(len(centres), 0.5 / order / w**2)] for w in widths]
+        )
+        penalty = -1e9 if self.size else self.penalty(count) + 2 * math.log(len(pool))
+        most = 1 + order + self._most(30, count, 1)
+        columns = terms(_form(self.name, pool), past)
+        picks = forward(columns, targets, count, penalty, list(range(1 + order)), most)[1 + order :]
+        return pool[np.array(picks, dtype=int) - 1 - order], len(picks)
+
+
+class Sigmoids(Network):
+    """Each new unit is the best of many random ones. Then all are tuned together."""
+
+    name = "sigmoid"
+
+    def _place(self, past: Array, targets: Array, rng: np.random.Generator) -> tuple[Array, int]:
+        order, count = past.shape
+        slopes = (
+            rng.standard_normal((100, order)) * rng.uniform(0.3, 2, (100, 1)) / math.sqrt(order)
+        )
+        pool = np.c_[slopes, -(slopes * past.T[rng.choice(count, 100)]).sum(1)]
+        price = (order + 2) * self.penalty(count)
+        units = pool[:0]
+        tried = [(_misfit(units, past, targets)[0], units)]
+        for size in range(1, 1 + self._most(10, count, order + 2)):
+            both, known = np.vstack([units, pool]), list(range(order + size))
+            picks = forward(
+                terms(_form(self.name, both), past), targets, count, -1e9, known, len(known) + 1
+            )
+            if len(picks) == len(known):
+                break
+            units = _tuned(np.vstack([units, both[picks[-1] - 1 - order]]), past, targets)
+            tried.append((_misfit(units, past, targets)[0] + price * size, units))
+            if not self.size and min(cost for cost, _ in tried[-2:]) > min(
+                cost for cost, _ in tried
+            ):
+                break
+        best = units if self.size else min(tried, key=lambda each: each[0])[1]
+        return best, best.size
+
+
+def _form(basis: str, units: Array) -> Form:
+    return Form(_KINDS[basis], units.shape[1] - 1, sum(units.shape), np.ascontiguousarray(units))
+
+
+def _misfit(units: Array, past: Array, targets: Array) -> tuple[float, Array, Array]:
+    """Minus twice the log-likelihood at the best weights, and its Gauss–Newton gradient and
+    information in the units' shapes (variable projection)."""
+    columns = terms(_form("sigmoid", units), past)
+    gram = columns @ columns.T
+    inverse = np.linalg.inv(gram + 1e-10 * np.diag(gram.diagonal()))
+    weights = inverse @ (columns @ targets)
+    errors = targets - weights @ columns
+    variance, first = max(errors @ errors / len(errors), 1e-16), 1 + len(past)
+    steepness = weights[first:, None] * (1 - columns[first:] ** 2)
+    slopes = (steepness[:, None] * np.vstack([past, columns[:1]])).reshape(-1, len(errors))
+    slopes -= slopes @ columns.T @ inverse @ columns
+    return (
+        len(errors) * math.log(variance),
+        slopes @ errors / variance,
+        slopes @ slopes.T / variance,
+    )
+
+
+def _tuned(units: Array, past: Array, targets: Array) -> Array:
+    """Better shapes. A weak prior keeps a sigmoid from turning into a step."""
+
+    def score(x: Array) -> Score:
+        misfit, gradient, information = _misfit(x.reshape(units.shape), past, targets)
+        return -misfit / 2 - x @ x / 8, gradient - x / 4, information + np.eye(len(x)) / 4
+
+    return maximize(score, units.ravel(), iterations=15, tolerance=0.5).x.reshape(units.shape)

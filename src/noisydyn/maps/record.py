@@ -1,0 +1,110 @@
+"""A series as delay vectors: which samples can be predicted, and from what."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from noisydyn.core.arrays import value_range
+from noisydyn.core.types import Array
+from noisydyn.maps import kernels
+from noisydyn.maps.kernels import Form
+
+EXCERPT = 20_000  # the samples on which a long record's model is chosen
+_CELLS = 2**20  # numbers in a block of work
+_LANES = 32  # parameter sets in one pass of the filter
+
+
+class Record(NamedTuple):
+    """Standardised values, and the ``rows``: the samples that are scored."""
+
+    z: Array
+    delay: int
+    rows: np.ndarray
+
+    @classmethod
+    def complete(cls, z: Array, order: int, delay: int) -> "Record":
+        """Score every sample whose ``order`` lags are all present."""
+        present, first = ~np.isnan(z), min(order * delay, len(z))
+        if present.all() or first == len(z):
+            return cls(z, delay, np.arange(first, len(z)))
+        usable = present[first:].copy()
+        for lag in range(delay, first + 1, delay):
+            usable &= present[first - lag : -lag]
+        return cls(z, delay, first + np.flatnonzero(usable))
+
+    @classmethod
+    def filtered(cls, z: Array, order: int, delay: int) -> "Record":
+        """Score every sample that the filter reaches, those after a short gap too."""
+        times = np.sort(kernels.schedule(z, order, delay)[0])
+        return cls(z, delay, times[~np.isnan(z[times])])
+
+    @property
+    def targets(self) -> Array:
+        """The scored values."""
+        return self.z[self.rows]
+
+    def past(self, order: int) -> Array:
+        """The delay vectors, a column for each row."""
+        return self.z[self.rows - self.delay * np.arange(1, order + 1)[:, None]]
+
+    def thinned(self, most: int) -> "Record":
+        """At most that many rows, spread over the record without keeping step with a rhythm."""
+        if len(self.rows) <= most:
+            return self
+        kept = np.random.default_rng(0).choice(len(self.rows), most, replace=False)
+        return self._replace(rows=self.rows[np.sort(kept)])
+
+    def excerpt(self, order: int) -> "Record":
+        """Ten stretches from all over a long record, with gaps between them."""
+        if len(self.rows) <= EXCERPT:
+            return self
+        length, lead = EXCERPT // 10, order * self.delay
+        gap = np.full((kernels.LONGEST_GAP + 1) * self.delay, np.nan)
+        firsts = np.linspace(0, len(self.rows) - length, 10).astype(int)
+        pieces = [self.z[self.rows[i] - lead : self.rows[i + length - 1] + 1] for i in firsts]
+        joined = np.concatenate([part for piece in pieces for part in (piece, gap)])
+        return Record.complete(joined, order, self.delay)
+
+    def blocks(self, width: int) -> Iterator["Record"]:
+        """Runs of rows small enough to hold ``width`` numbers for each."""
+        length = max(_CELLS // width, 2 * width)
+        for first in range(0, len(self.rows), length):
+            yield Record(self.z, self.delay, self.rows[first : first + length])
+
+    def innovations(self, form: Form, lanes: Array, limits: Array) -> Iterator[tuple[Array, ...]]:
+        """Blocks of rows, with the filter's errors and their variances, a column for each lane."""
+        times, fresh = kernels.schedule(self.z, form.order, self.delay)
+        scored = np.zeros(len(self.z), bool)
+        scored[self.rows] = True
+        count = lanes.shape[1]
+        padded = lanes[:, np.arange(count + -count % 8) % count]  # whole vector registers
+        groups = [padded[:, b : b + _LANES].copy() for b in range(0, padded.shape[1], _LANES)]
+        states = [
+            [np.zeros((*[form.order] * axes, group.shape[1])) for axes in (1, 2)]
+            for group in groups
+        ]
+        length = _CELLS // 16 // padded.shape[1]
+        for first in range(0, len(times), length):
+            visits = times[first : first + length], fresh[first : first + length]
+            results = [np.empty((2, len(visits[0]), group.shape[1])) for group in groups]
+            for group, state, result in zip(groups, states, results, strict=True):
+                kernels.filter_bank(
+                    form, group, limits, self.z, self.delay, *visits, *state, *result
+                )
+            kept = scored[visits[0]]
+            both = np.concatenate(results, axis=2).compress(kept, axis=1)
+            yield visits[0][kept], *both[:, :, :count]
+
+
+def terms(form: Form, points: Array, gamma: float = 0.0) -> Array:
+    """The value of each term (a row) at each point (a column)."""
+    values = np.empty((form.size, points.shape[1]))
+    kernels.fill_terms(form, np.full(points.shape[1], gamma), points, values)
+    return values
+
+
+def widened(values: Array) -> Array:
+    """Limits well outside the values. They keep a filter that loses track from overflowing."""
+    low, high = value_range(values)
+    return np.array([low - (high - low) / 2, high + (high - low) / 2])

@@ -1,0 +1,182 @@
+"""Choosing the order, and deciding whether observation noise matters, for any basis."""
+
+import math
+from abc import ABC, abstractmethod
+from dataclasses import dataclass, replace
+from typing import Any, ClassVar
+
+import numpy as np
+
+from noisydyn.core.errors import InputError
+from noisydyn.core.types import Array
+from noisydyn.fitting.orders import OrderScore
+from noisydyn.maps.likelihood import FINE, refit, unflatten
+from noisydyn.maps.model import Map
+from noisydyn.maps.record import Record, terms, widened
+from noisydyn.maps.regression import EXACT, Estimate, prune, regress
+from noisydyn.stats.checks import whiteness
+
+MOST_TERMS, MOST_FILTERED = 2000, 100  # the limits of least squares, and of the filter
+NOISE_PENALTY = 5.41  # twice the log-likelihood ratio that shows a variance at the 1% level
+_PATIENCE = 2  # orders in a row that may fail before the noise-aware search stops
+
+
+@dataclass
+class Basis(ABC):
+    """A kind of map, as the search sees it. ``record`` has the rows that all orders share."""
+
+    name: ClassVar[str]
+
+    record: Record
+    order: int  # the highest that will be asked for
+    criterion: str = "bic"
+    degree: int | None = None
+    size: int | None = None
+    prune: bool = True
+    seed: int = 0
+    method: str = "auto"
+
+    @staticmethod
+    @abstractmethod
+    def demand(order: int, degree: int | None, size: int | None) -> int:
+        """The fewest terms that a request needs."""
+
+    @abstractmethod
+    def regress(self, order: int) -> Estimate:
+        """The best least-squares map of that order."""
+
+    @abstractmethod
+    def build(self, estimate: Estimate, mean: float, scale: float, **common: Any) -> Map:
+        """The model in the data's units."""
+
+    @abstractmethod
+    def parameters(self, estimate: Estimate, mean: float, scale: float) -> dict[str, Any]:
+        """Name to (value, standard error), in the data's units."""
+
+    def notes(self, estimate: Estimate) -> tuple[str, ...]:
+        """What the reader should know about this estimate."""
+        return ()
+
+    def penalty(self, count: int) -> float:
+        """What a parameter costs, in twice the log-likelihood."""
+        return math.log(count) if self.criterion == "bic" else 2.0
+
+    def pruned(self, estimate: Estimate, shift: float | None = None) -> Estimate:
+        """Without the terms that the data don't support.
+
+        ``shift`` comes with the last pruning: the data's mean, in standard deviations.
+        """
+        if not self.prune or self.size is not None:
+            return estimate
+        return prune(estimate, np.eye(estimate.form.size), self.penalty(estimate.observations))
+
+    def whole(self, record: Record, estimate: Estimate, shift: float) -> Estimate:
+        """Least squares on the chosen terms, over all of the record."""
+        chosen = regress(record, estimate.form, estimate.gamma, estimate.kept)
+        return replace(chosen, shapes=estimate.shapes)
+
+    def errors(self, estimate: Estimate) -> tuple[Array, Array]:
+        """The prediction errors on the shared rows, and their variances."""
+        form, record = estimate.form, self.record
+        if not estimate.noise:
+            fitted = estimate.weights @ terms(form, record.past(form.order), estimate.gamma)
+            return record.targets - fitted, np.array(estimate.process)
+        blocks = record.innovations(form, estimate.lane[:, None], widened(record.z))
+        rows, errors, variances = (np.concatenate(each) for each in zip(*blocks, strict=True))
+        return errors[rows.argsort(), 0], variances[rows.argsort(), 0]
+
+    def cost(self, estimate: Estimate) -> float:
+        """The criterion, in which observation noise pays by its own test."""
+        count = estimate.parameter_count - estimate.filtered
+        paid = count * self.penalty(estimate.observations) + NOISE_PENALTY * estimate.filtered
+        return paid - 2 * estimate.log_likelihood + 1e-6 * estimate.form.order
+
+    def table(self, estimates: list[Estimate], scale: float) -> tuple[OrderScore, ...]:
+        """The order table, in the data's units."""
+        return tuple(
+            order_score(each.form.order, *self.errors(each), each.parameter_count, scale)
+            for each in estimates
+        )
+
+
+def order_score(order: int, errors: Array, variances: Any, count: int, scale: float) -> OrderScore:
+    """A row of the order table, from standardised errors."""
+    z = errors / np.sqrt(variances)
+    value = -0.5 * np.sum(z * z + np.log(2 * math.pi * variances) + 2 * math.log(scale))
+    variance = float(np.mean(errors**2)) * scale * scale
+    return OrderScore(order, float(value), count, len(z), variance, *whiteness(z))
+
+
+def check_demand(count: int, samples: int, method: str) -> None:
+    """Refuse a request with more terms than the limit, or than the data can carry."""
+    most = MOST_FILTERED if method == "likelihood" else MOST_TERMS
+    if count > most:
+        raise InputError(
+            f"This asks for {count:,} terms, and the limit is {most:,}. "
+            "Lower the order, the degree or the size."
+        )
+    if samples < 2 * count + 4:
+        raise InputError(
+            f"The data are too short: {count:,} terms need {2 * count + 4:,} samples with all "
+            f"their lags known, and there are {max(samples, 0):,}. Give a longer stretch with "
+            "fewer gaps, or lower the order, the delay, the degree or the size."
+        )
+
+
+def choose(basis: Basis, orders: range, method: str) -> tuple[Estimate, list[Estimate]]:
+    """The best estimate, and the best of its kind at each order tried.
+
+    Least squares hides noise in extra lags and terms, where no test can find it. So noise-aware
+    maps climb from the lowest order, and the best of them meets the best of least squares.
+    """
+    plain = [basis.regress(order) for order in orders]
+    best = min(plain, key=basis.cost)
+    if method == "least_squares" or best.process <= 100 * EXACT:
+        return best, plain
+    aware: list[Estimate] = []
+    failures = 0
+    for estimate in plain:
+        if failures >= _PATIENCE and (
+            estimate is not best or _leader(basis, aware, best) is not best
+        ):
+            continue
+        if len(estimate.coordinates) <= MOST_FILTERED:
+            lower = [min(aware, key=basis.cost)] if aware else []
+            found = _settled(basis, basis.record, unflatten(basis.record, estimate, lower))
+            rival = _leader(basis, aware, estimate)
+            gained = basis.cost(found) < basis.cost(rival) - 1 or estimate.form.order == 1
+            failures = 0 if gained else failures + 1
+            aware.append(found)
+    winner = _leader(basis, aware, *([best] if method == "auto" or not aware else []))
+    return winner, aware if winner.filtered else plain
+
+
+def complete(basis: Basis, z: Array, chosen: Estimate, shift: float) -> Estimate:
+    """The chosen map, fitted to all samples that its order allows and pruned for the last time."""
+    order, delay = chosen.form.order, basis.record.delay
+    plain = basis.whole(Record.complete(z, order, delay), chosen, shift)
+    if not chosen.filtered:
+        return basis.pruned(plain, shift)
+    record, freed = Record.filtered(z, order, delay), {"span": plain.span, "kept": plain.kept}
+    start = replace(chosen, base=chosen.weights, coordinates=0 * plain.coordinates, **freed)
+    return refit(record, _settled(basis, record, refit(record, start), shift), FINE)
+
+
+def _leader(basis: Basis, estimates: list[Estimate], *more: Estimate) -> Estimate:
+    return min([*more, *estimates], key=basis.cost)
+
+
+def _settled(basis: Basis, record: Record, estimate: Estimate, shift: Any = None) -> Estimate:
+    """Prune and refit in turn, while that pays."""
+    while math.isfinite(estimate.log_likelihood):
+        smaller = basis.pruned(estimate, shift)
+        if smaller is estimate:
+            break
+        smaller = refit(record, smaller)
+        spared = estimate.parameter_count - smaller.parameter_count
+        if estimate.log_likelihood - smaller.log_likelihood > 2 * spared * math.log(
+            len(record.rows)
+        ):
+            break  # the quadratic approximation misled the pruning
+        estimate = smaller
+    return estimate
