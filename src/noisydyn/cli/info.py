@@ -14,6 +14,7 @@ def info(source: Source, *, json: bool = False) -> None:
         Print JSON, and nothing else, on stdout.
     """
     from noisydyn.core.stored import plain
+    from noisydyn.core.words import counted
     from noisydyn.io import describe
     from noisydyn.report.content import Article, Section, Table, as_text
 
@@ -35,8 +36,10 @@ def info(source: Source, *, json: bool = False) -> None:
         Section("Notes", [*facts["notes"], *own]),
         Section("Annotations", more, [Table(("onset", "duration", "text"), listed)] * bool(marks)),
     ]
-    count = f"{len(channels)} channel{'s' * (len(channels) != 1)}"
-    lead = f"{count}; the duration is {facts['duration']:g} and the unit of time is: {facts['time_unit']}."
+    length = f"{facts['duration']:,.7g} {facts['time_unit']}"
+    lead = (
+        f"{counted(len(channels), 'channel')} over {length}{'s' * (len(facts['time_unit']) > 3)}."
+    )
     print(as_text(Article(source.file, lead, sections)))
 
 

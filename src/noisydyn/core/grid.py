@@ -77,7 +77,10 @@ def grid_of(times: Array, slots: np.ndarray) -> Grid | None:
     """The grid that puts ``times`` into ``slots``, with notes of its jitter and gaps."""
     if _too_sparse(slots):
         return None
-    step = (times[-1] - times[0]) / slots[-1]
+    # Where stamps repeat, only the rows at which they change have an exact time.
+    ticks = np.flatnonzero(np.diff(times)) + 1
+    first, last = ticks[[0, -1]] if 1 < len(ticks) < len(times) / 2 else (0, -1)
+    step = (times[last] - times[first]) / (slots[last] - slots[first])
     strays = (times - times[0]) / step - slots
     notes = []
     if (jitter := np.std(np.diff(strays))) > 0.02:
@@ -187,7 +190,7 @@ def _burst_slots(times: Array, steps: Array) -> np.ndarray | None:
         earlier = _moving_sum(lag, reach - 1, 1) / _moving_sum(sizes, reach - 1, 1)
         shift = later[1:] - earlier[:-1]
         lasting = np.minimum(shift, steps / step - 1)
-        least = max(3, 0.6 * pause / step, 9 * np.median(np.abs(shift - np.median(shift))))
+        least = max(3, 0.6 * pause / step, 12 * np.median(np.abs(shift - np.median(shift))))
         skips = np.where((steps > 1.6 * pause) & (lasting > least), np.rint(lasting), 0)
         step = (times[-1] - times[0]) / (len(steps) + skips.sum())
     slots = np.arange(len(times)) + np.r_[0, np.cumsum(skips)]

@@ -35,6 +35,9 @@ class Roles:
     def __init__(self, columns: Sequence[Column], timing: Timing, by_shape: bool) -> None:
         self.columns, self.timing = columns, timing
         self.ranks = [headings.clock_rank(column.name, column.unit) for column in columns]
+        for at, column in enumerate(columns):
+            if at and self.ranks[at] == 1 and re.match(r"T(?![A-Za-z])", column.name):
+                self.ranks[at] = 0  # a temperature, unless it leads the table
         numeric = [at for at, column in enumerate(columns) if column.values.dtype.kind == "f"]
         text = [at for at in range(len(columns)) if at not in numeric]
         self.stamps = {at: found for at in text if (found := as_stamps(columns[at].values))}
@@ -80,8 +83,8 @@ class Roles:
         sure += [at for at, stamps in self.stamps.items() if _runs_on(stamps.seconds)]
         if by_shape and len(numeric) > 1:
             sure += [at for at in numeric if not self.columns[at].name and self._is_epoch(at)]
-        # A heading such as t or day may name a variable, so it counts only where nothing surer does.
-        stem = [headings.words(self.columns[at].name) for at in named]
+        # A heading such as t or day may name a variable, so it counts only where none is surer.
+        stem = [re.sub(r"[\W\d]", "", self.columns[at].name) for at in named]
         unsure = [at for at, name in zip(named, stem, strict=True) if name == stem[0]]
         found = sure + [at for at in named if at not in sure and self._follows(at, sure)] or unsure
         if not found and by_shape and len(numeric) > 1 and self._is_axis(numeric[0]):

@@ -42,7 +42,7 @@ def numeric_clock(ticks: Array, name: str, unit: str, timing: Timing) -> Clock:
         return Clock(ticks, "sample", certain=False, notes=(NO_CLOCK,))
     guess = _by_size(ticks)
     if guess:
-        note = f"The clock states no unit, and was taken to be in {guess}. If not, give time_unit."
+        note = f"Its unit is not stated, and was taken to be {guess}. If it is not, give time_unit."
         return _in_unit(ticks, guess, name)._replace(certain=guess != "s", notes=(note,))
     if np.isfinite(ticks).sum() >= SHORT and _unevenness(ticks) < 0.4 and not unit:
         raise InputError(
@@ -101,7 +101,7 @@ def _by_rate(ticks: Array, timing: Timing) -> str | None:
 
 
 def _epoch_unit(ticks: Array) -> str | None:
-    """The unit in which these are dates of our era, unless a faster clock since boot is likelier."""
+    """The unit in which these are dates of our era, unless a clock since boot is likelier."""
     first, step = np.nanmin(ticks), _step(ticks)
     for unit in _TICKS:
         scale = SECONDS[unit]

@@ -88,14 +88,15 @@ def to_column(name: str, unit: str, cells: np.ndarray, decimal: str, lines: np.n
 
 
 def _with_findings(column: Column, cells: np.ndarray, bad: list[int], lines: np.ndarray) -> Column:
-    """A word is a missing sample, and so is a rare garbled number. Other numbers mustn't be lost."""
+    """A word is a missing sample, and so is a rare garbled number. Frequent ones are a fault."""
     garbled = [row for row in bad if re.search(r"\d", str(cells[row]))]
     if len(garbled) > len(cells) / 500:
         cell, line = str(cells[garbled[0]])[:20], lines[garbled[0]]
         fault = f"{cell!r} in line {line:,} is not a number. Correct it, or leave the cell empty."
         return column._replace(fault=fault)
     if bad:
-        note = f"Text in {counted(len(bad), 'cell')}, first in line {lines[bad[0]]:,}, is missing data."
+        where = f"{counted(len(bad), 'cell')}, first in line {lines[bad[0]]:,}"
+        note = f"Text stands for a number in {where}, and is taken as missing."
         return column._replace(notes=(note,))
     return column
 

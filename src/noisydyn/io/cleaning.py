@@ -15,7 +15,7 @@ _FLAT_RUN = 10
 _SIDE = 6  # the steps on each side of a run that show how lively the signal is there
 _STATUS = re.compile(
     r"(?<![a-z])(status|trig(ger)?s?|markers?|events?|annotations?|flags?|sti ?\d+|stim|accuracy"
-    r"|battery|not used|unused|labels?|class|quality|response)(?![a-z])",
+    r"|battery|not used|unused|labels?|class|quality)(?![a-z])",
     re.IGNORECASE,
 )
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from functools import partial
+from itertools import pairwise
 
 import numpy as np
 
@@ -65,7 +66,7 @@ def _shifts(parts: Sequence[Recording], signals: list[Signal]) -> tuple[list[flo
     # A header gives its start to the second only, so less than that is neither gap nor overlap.
     whole_seconds = scale == 1 and all(origin and origin % 1 == 0 for origin in origins)
     order = np.argsort(starts)
-    for before, after in zip(order[:-1], order[1:], strict=True):
+    for before, after in pairwise(order):
         gap = starts[after] - starts[before] - lengths[before]
         if abs(gap) < max(0.999 * whole_seconds, 0.9 * steps[after]):
             shifts[after] -= gap

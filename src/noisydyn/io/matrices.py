@@ -109,21 +109,8 @@ def _from_variables(
     main = max(data, key=lambda path: series[path].size)
     main = main if wanted is None else choose_part(wanted, list(series), "variable")
     near = sorted(variables, key=lambda path: -_kinship(path, main))
-    rates = [
-        float(array.real)
-        for path in near
-        if _RATE.fullmatch(_leaf(path))
-        and (array := variables[path]).shape == ()
-        and array.dtype.kind in "iuf"
-        and 0 < array < np.inf
-    ]
-    labels = [
-        [str(label).strip() for label in variables[path].astype(str).ravel()]
-        for path in near
-        if _LABELS.fullmatch(_leaf(path))
-        and variables[path].dtype.kind in "US"
-        and variables[path].ndim
-    ]
+    rates = [float(variables[path]) for path in near if _is_rate(path, variables[path])]
+    labels = [_texts(variables[path]) for path in near if _LABELS.fullmatch(_leaf(path))]
     length = _length(series[main], labels)
     chosen = [
         path
@@ -136,11 +123,35 @@ def _from_variables(
         many = sum(series[other].ndim > 1 for other in chosen) > 1
         name = _leaf(path) if many or series[path].ndim == 1 else ""
         columns += _columns(series[path], name, labels if path == main else [], length)
-    others = sum(
-        path not in chosen and series[path].size >= series[main].size / 20 for path in data
-    )
+    units = _units(variables)
+    columns = [column._replace(unit=units.get(column.name, "")) for column in columns]
+    others = any(path not in chosen and max(series[path].shape) > length / 2 for path in data)
     notes = ["The file holds other arrays too. Choose one with sheet."] if others else []
     return tabulate(columns, timing._replace(rates=rates[:1]), notes=notes)
+
+
+def _is_rate(path: str, array: np.ndarray) -> bool:
+    number = array.shape == () and array.dtype.kind in "iuf"
+    return bool(_RATE.fullmatch(_leaf(path)) and number and 0 < array < np.inf)
+
+
+def _texts(array: np.ndarray) -> list[str]:
+    listed = array.ndim == 1 and array.dtype.kind in "US"
+    return [text.strip() for text in array.astype(str).tolist()] if listed else []
+
+
+def _units(variables: dict[str, np.ndarray]) -> dict[str, str]:
+    """Each label's unit, where a list of units stands beside a list of labels."""
+    labels = [path for path in variables if _LABELS.fullmatch(_leaf(path))]
+    units = [path for path in variables if re.fullmatch(r"(?i)(chan\w*)?units?", _leaf(path))]
+    return {
+        label: unit
+        for names in labels
+        for path in units
+        if _beside(path, names, any_name=True) and variables[path].shape == variables[names].shape
+        for label, unit in zip(_texts(variables[names]), _texts(variables[path]), strict=False)
+        if unit != "unknown"
+    }
 
 
 def _leaf(path: str) -> str:

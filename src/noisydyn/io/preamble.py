@@ -31,6 +31,7 @@ _RATE = re.compile(
     rf"(?:[ _]?[(\[]?(?:in )?(k?)hz[)\]]?)?{_BETWEEN}(?:(?:is|of|at|eeg_) ?)?{_FIGURE} ?(khz)?"
 )
 _LOOSE_RATE = re.compile(rf"(?:\bat |@ ?|^\W*){_FIGURE} ?(k?)(?:hz|samples/s|sps)\b")
+_OTHER_FREQUENCY = re.compile(r"(pass|notch|filter\w*|off|mains|stim\w*|tremor)\W+(\w+ ){0,2}at ")
 _INTERVAL = re.compile(
     r"(?:interval|sampl\w*[ _]?period|time[ _]?step|delta[ _]?[xt]|\bdt)"
     rf"(?: ?[(\[](\w+)[)\]])?{_BETWEEN}{_FIGURE}(?![\d:])[ \t]?([^\W\d]*)"
@@ -57,10 +58,7 @@ def stated_rates(rows: Sequence[Row]) -> list[float]:
     loose = [
         _figure(figure) * (1000 if kilo else 1)
         for line in lines
-        for figure, kilo in _LOOSE_RATE.findall(line)
-        if not re.search(
-            r"(pass|notch|filter\w*|cut\W?off|mains|stim\w*|tremor)\W+(\w+ ){0,2}at", line
-        )
+        for figure, kilo in _LOOSE_RATE.findall(_OTHER_FREQUENCY.sub("", line))
     ]
     for found in (rates, [1 / step for step in seconds if step], loose):
         if usable := [rate for rate in found if 1e-9 < rate < 1e12]:
@@ -86,6 +84,7 @@ def headings_of(
         names, below = _header(candidates, valued, width)
         units = units or below
     names = names or _listed(lines, width)
+    units = units or _units_by_label(names, lines)
     units = ["" if kind_of(unit) is Kind.MISSING else unit.strip("()[]") for unit in units]
     width = max(width, len(names))
     return (names + [""] * width)[:width], (units + [""] * width)[:width]
@@ -179,6 +178,14 @@ def _listed(lines: Sequence[str], width: int) -> Row:
     lists = re.findall(r'(?i)"(?:column|label|channel)\w*": ?\[([^\]]*)\]', " ".join(lines[-14:]))
     found = (re.findall(r'"([^"]*)"', text) for text in lists)
     return next((names for names in found if len(names) == width), [])
+
+
+def _units_by_label(names: Row, lines: Sequence[str]) -> Row:
+    """Units from lines that each describe one column, as in ``Label: x  Unit: mV``."""
+    stated = [(line, found[1]) for line in lines if (found := re.search(r"\bUnits?: (\S+)", line))]
+    return [
+        next((unit for line, unit in stated if name and f": {name} " in line), "") for name in names
+    ]
 
 
 def _figure(text: str) -> float:

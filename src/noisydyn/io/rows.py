@@ -22,7 +22,7 @@ _FOOTER = 50  # the most rows that are searched for one
 
 def from_rows(rows: Sequence[Sequence[Any]], timing: Timing) -> Recording:
     """Equally long rows of numbers, dates and text, with their header."""
-    head = [[str(cell).strip() for cell in row] for row in rows[:400]]
+    head = [[str(cell).strip() for cell in row] for row in rows[:1000]]
     layout = row_layout(head, ["\t".join(row) for row in head])
     check_size(channels=len(layout.names))
     cells = np.array(rows[layout.first :], dtype=object)

@@ -27,7 +27,7 @@ def read_workbook(path: Path, timing: Timing, sheet: str | int | None) -> Record
                 tables[name] = cells.to_python(skip_empty_area=False)
     best = max(tables, key=lambda name: _weight(tables[name]))
     recording = from_rows(tables[best], timing)
-    note = f"Read sheet {names.index(best)} of 0 to {len(names) - 1}. Choose another with sheet."
+    note = f"Of {len(names)} sheets, the one in position {names.index(best)} has the most numbers."
     return noted(recording, [note] if len(tables) > 1 else [])
 
 

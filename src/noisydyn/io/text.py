@@ -18,7 +18,7 @@ from noisydyn.io.rows import from_cells, from_rows
 
 GZIP = b"\x1f\x8b"
 _HEAD_BYTES = 2**15
-_HEAD_LINES = (120, 5000)  # enough for most preambles, and the most that is searched
+_HEAD_LINES = (1000, 5000)  # enough for most preambles, and the most that is searched
 _LONGEST_LINE = 2**28
 _CHUNK_CELLS = 2**19
 _ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_32", "cp1252", "latin_1"]
@@ -73,9 +73,7 @@ def _is_data(lines: Sequence[str]) -> bool:
     lines = [line[:2000] for line in lines if re.search(r"\w", line)]
     alike = {sum(map(line.count, "\t;|")) // 2 for line in lines}
     figures = [
-        line
-        for line in lines
-        if re.match(r"[^#%/]*\d", line) and not re.search(r"=|[a-z]:\s", line)
+        line for line in lines if re.match(r"[^#%/]*\d", line) and not re.search(r"=|:\s", line)
     ]
     return len(figures) >= max(0.9 * len(lines), 30) and len(alike) <= 3
 
