@@ -101,9 +101,17 @@ def studies():
     }.items():
         yield Study(case, partial(recovery, **settings), expect)
     for name, exponent in (("white", 0), ("1/f", 1)):
-        for seconds, through_filter in ((1, False), (60, False), (10, True), (60, True), (600, True)):
+        for seconds, through_filter in (
+            (1, False),
+            (60, False),
+            (10, True),
+            (60, True),
+            (600, True),
+        ):
             case = f"{name} noise, {seconds} s" + ", clinical filter" * through_filter
-            trial = partial(false_alarm, exponent=exponent, seconds=seconds, through_filter=through_filter)
+            trial = partial(
+                false_alarm, exponent=exponent, seconds=seconds, through_filter=through_filter
+            )
             yield Study(case, trial, {"false oscillation": (0, 0.05)})
 
 
@@ -114,5 +122,10 @@ def loads():
         return nd.Signal(y, 100)
 
     yield Load("fit_oscillators", lambda n: partial(nd.fit_oscillators, recording(n)))
-    yield Load("analyze with its verdict", lambda n: partial(lambda y: nd.analyze(y).verdict, recording(n)))
-    yield Load("analyze with its report", lambda n: partial(lambda y: nd.analyze(y).to_html(), recording(n)))
+    yield Load(
+        "analyze with its verdict", lambda n: partial(lambda y: nd.analyze(y).verdict, recording(n))
+    )
+    yield Load(
+        "analyze with its report",
+        lambda n: partial(lambda y: nd.analyze(y).to_html(), recording(n)),
+    )

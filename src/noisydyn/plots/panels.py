@@ -20,6 +20,11 @@ def labelled(name: str, unit: str) -> str:
     return f"{name} ({unit})" if unit else name
 
 
+def legend_above(axes: "Axes") -> None:
+    """A legend in the title's line, where it hides no data."""
+    axes.legend(loc="lower right", bbox_to_anchor=(1, 1), ncols=4, borderaxespad=0, borderpad=0.2)
+
+
 def draw_line(axes: "Axes", x: Array, y: Array, **style: Any) -> None:
     """Plot a line. A long one is cut down to its extremes, which looks the same."""
     if len(x) > 2 * _POINTS:
@@ -38,7 +43,7 @@ def series(
         draw_line(axes, signal.times, signal.values, color=DATA, linewidth=0.7, label="data")
         if fitted is not None:
             draw_line(axes, signal.times, fitted, color=MODEL, linewidth=0.9, label=label)
-            axes.legend(loc="upper right", ncols=2)
+            legend_above(axes)
         axes.set_xlabel(labelled("time", signal.time_unit))
         axes.set_ylabel(labelled(signal.name, signal.unit))
         axes.margins(x=0)

@@ -3,7 +3,7 @@
 from noisydyn.stats.changes import change_points
 from noisydyn.stats.checks import FeatureCheck, Whiteness, feature_check, normality_p, whiteness
 from noisydyn.stats.linearity import Linearity, linearity_test
-from noisydyn.stats.spectra import NoiseFloor, band_rms, noise_floor, periodogram, welch
+from noisydyn.stats.spectra import NoiseFloor, noise_floor, periodogram, welch
 from noisydyn.stats.stationarity import Stationarity, stationarity_test
 from noisydyn.stats.surrogates import match_ends
 
@@ -13,7 +13,6 @@ __all__ = [
     "NoiseFloor",
     "Stationarity",
     "Whiteness",
-    "band_rms",
     "change_points",
     "feature_check",
     "linearity_test",

@@ -7,6 +7,7 @@ import numpy as np
 from scipy import special
 
 from noisydyn.core.arrays import as_floats
+from noisydyn.core.door import standardize
 from noisydyn.core.types import Array, Data
 from noisydyn.stats.spectra import periodogram
 
@@ -50,12 +51,34 @@ def flatness(cumulative: Array) -> Whiteness:
 
 def normality_p(residuals: Data) -> float:
     """The p-value of D'Agostino and Pearson's test of skewness and kurtosis."""
-    from scipy.stats import normaltest
-
     values = _valid(residuals)
-    if len(values) < 20 or np.ptp(values) == 0:
+    n = len(values)
+    if n < 20 or np.ptp(values) == 0:
         return np.nan
-    return float(normaltest((values - values.mean()) / np.ptp(values)).pvalue)
+    # scipy.stats has this test, but importing it would add a fifth to the main command's time.
+    z = standardize(values)[0]
+    squares = z * z
+    scores = _skewness_score(squares @ z / n, n), _kurtosis_score(squares @ squares / n, n)
+    return float(np.exp(-(scores[0] ** 2 + scores[1] ** 2) / 2))
+
+
+def _skewness_score(skewness: float, n: float) -> float:
+    """D'Agostino's transformation to a standard normal variable."""
+    y = skewness * np.sqrt((n + 1) * (n + 3) / (6 * (n - 2)))
+    beta = 3 * (n * n + 27 * n - 70) * (n + 1) * (n + 3) / ((n - 2) * (n + 5) * (n + 7) * (n + 9))
+    w = np.sqrt(2 * (beta - 1)) - 1
+    return float(np.arcsinh(y * np.sqrt((w - 1) / 2)) / np.sqrt(np.log(w) / 2))
+
+
+def _kurtosis_score(kurtosis: float, n: float) -> float:
+    """Anscombe and Glynn's."""
+    variance = 24 * n * (n - 2) * (n - 3) / ((n + 1) ** 2 * (n + 3) * (n + 5))
+    x = (kurtosis - 3 * (n - 1) / (n + 1)) / np.sqrt(variance)
+    skew = 6 * (n * n - 5 * n + 2) / ((n + 7) * (n + 9))
+    skew *= np.sqrt(6 * (n + 3) * (n + 5) / (n * (n - 2) * (n - 3)))
+    a = 6 + 8 / skew * (2 / skew + np.sqrt(1 + 4 / skew**2))
+    root = np.cbrt((1 - 2 / a) / max(1 + x * np.sqrt(2 / (a - 4)), 1e-9))
+    return float((1 - 2 / (9 * a) - root) / np.sqrt(2 / (9 * a)))
 
 
 def normal_quantiles(residuals: Data, points: int = 400) -> tuple[Array, Array]:

@@ -70,15 +70,13 @@ def check_band(band: Data, fs: float) -> tuple[float, float]:
     return low, min(high, fs / 2)
 
 
-def band_rms(y: Data, band: Data, *, fs: float | None = None) -> float:
-    """The RMS amplitude between two frequencies, rhythm or not."""
-    signal = as_signal(y, fs=fs)
-    low, high = check_band(band, signal.rate)
+def band_variance(values: Array, band: tuple[float, float], fs: float) -> float:
+    """The variance between two frequencies of a series without gaps."""
     # A light taper stops a trend from leaking in, and still weighs nearly all samples alike.
-    frequencies, density = periodogram(bridged(signal.values), signal.rate, taper=0.05)
-    step = signal.rate / len(signal)
-    covered = np.minimum(frequencies + step / 2, high) - np.maximum(frequencies - step / 2, low)
-    return float(np.sqrt(density @ covered.clip(0) / np.mean(~np.isnan(signal.values))))
+    frequencies, density = periodogram(values, fs, taper=0.05)
+    half = fs / len(values) / 2
+    covered = np.minimum(frequencies + half, band[1]) - np.maximum(frequencies - half, band[0])
+    return float(density @ covered.clip(0))
 
 
 def bridged(values: Array) -> Array:

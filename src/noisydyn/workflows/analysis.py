@@ -1,8 +1,8 @@
 """The main job: what oscillates in a recording, how sure that is, and whether the model fits."""
 
-import math
 import os
 from collections import Counter
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -20,9 +20,9 @@ from noisydyn.linear import Mode, fit_ar
 from noisydyn.linear.model import stack_channels
 from noisydyn.linear.modes import mode_table
 from noisydyn.linear.oscillators import OscillatorFit, fit_oscillators
+from noisydyn.linear.oscillators.estimate import SHORTEST
 from noisydyn.report.content import Article, Section, cell
 from noisydyn.report.result import Reportable
-from noisydyn.stats import band_rms
 from noisydyn.workflows.verdict import Verdict, judge
 
 _PER_SAMPLE = "The data have no clock, so results are per sample. Give fs to get Hz and seconds."
@@ -76,11 +76,15 @@ class Analysis(Stored, Reportable):
         """Whether the fit ended at a checked optimum."""
         return self.fit.converged
 
-    @cached_property
+    @property
+    def diagnostics(self) -> Mapping[str, float]:
+        """p-values of the fit's adequacy checks."""
+        return self.fit.diagnostics
+
+    @property
     def band_rms(self) -> float:
         """The RMS in the band that was asked for, rhythm or not; NaN without a band."""
-        band = self.fit.options["band"]
-        return math.hypot(*(band_rms(each, band) for each in self.signals)) if band else math.nan
+        return self.fit.band_rms
 
     @cached_property
     def verdict(self) -> Verdict:
@@ -121,10 +125,10 @@ class Analysis(Stored, Reportable):
 
     @cached_property
     def _main_axis(self) -> Signal:
-        """Several channels as one, along the first oscillation's direction or the widest spread."""
+        """The data without mains; of several channels, along the first oscillation's direction."""
         if len(self.signals) == 1:
-            return self.fit.signal
-        columns = stack_channels(self.signals)
+            return self.fit.without_mains[0]
+        columns = stack_channels(self.fit.without_mains)
         centred = columns - np.nanmean(columns, axis=0)
         axis: Any = self.oscillations[0].direction if self.oscillations else None
         axis = axis or np.linalg.svd(np.nan_to_num(centred), full_matrices=False)[2][0]
@@ -195,7 +199,7 @@ def analyze(
 def usable_channels(recording: Recording) -> tuple[list[str], dict[str, str]]:
     """The channels that are worth analysing, and the reason for each that is not."""
     if len(recording) == 1:  # it was chosen, so only what can't be fitted is refused
-        check_samples(recording[0].values)
+        check_samples(recording[0].values, SHORTEST)
         return list(recording.channels), {}
     skipped = {}
     for name in recording.channels:
@@ -204,7 +208,7 @@ def usable_channels(recording: Recording) -> tuple[list[str], dict[str, str]]:
             if reason := skip_reason(signal):
                 skipped[name] = reason
             else:
-                check_samples(signal.values)
+                check_samples(signal.values, SHORTEST)
         except InputError as error:
             skipped[name] = f"it can't be used: {error}".rstrip(".")
     if len(skipped) == len(recording):

@@ -29,6 +29,7 @@ from noisydyn.linear.oscillators.whittle import Bins, binned
 from noisydyn.linear.wander import is_wandering
 from noisydyn.stats.spectra import check_band, noise_floor
 
+SHORTEST = 20  # valid samples
 _FINE = 0.06
 _TOLERANCE = 0.01  # log-likelihood left to gain: a seventh of a standard error
 _RANGE = [0.05, 0.25, 0.25, 4.0]  # the information in each parameter's limits alone
@@ -72,7 +73,7 @@ def fit_oscillators(
     """
     signals = as_channels(y, fs=fs, dt=dt)
     for signal in signals:
-        check_samples(signal.values, 20)
+        check_samples(signal.values, SHORTEST)
     rate, columns = signals[0].rate, stack_channels(signals)
     count = None if count is None else check_count("count", count, 0, MAX_COMPONENTS - 1)
     band = None if band is None else check_band(band, rate)

@@ -5,19 +5,12 @@ from typing import NamedTuple
 import numpy as np
 
 from noisydyn.core.types import Array, Mask
+from noisydyn.linear.oscillators.mains import Hum, find_mains, find_notches
 from noisydyn.stats.spectra import cosine_taper, periodogram
 
 TAPER = 0.2
 _STOPPED = 2e-4  # a fall over an octave and a half that no oscillator's flank achieves
 _FADED = 1e-2  # where such a fall is taken to begin
-
-
-class Hum(NamedTuple):
-    """A mains line, and the periodogram's positions that it swamps."""
-
-    frequency: float
-    rms: float
-    span: slice
 
 
 class Ordinates(NamedTuple):
@@ -43,8 +36,10 @@ def ordinates(values: Array, valid_share: float, hertz: float | None) -> Ordinat
     power = np.maximum(power, 1e-26 * np.max(power))  # what lies below is rounding
     cycles = np.arange(1.0, len(power) + 1)
     kept = cycles > 1  # the trend took the first value with it
-    mains = _mains(power, hertz, samples) if hertz else []
-    for span in [hum.span for hum in mains] + (_notches(power, hertz / samples) if hertz else []):
+    mains = find_mains(power, hertz, samples) if hertz else []
+    for span in [hum.span for hum in mains] + (
+        find_notches(power, hertz / samples) if hertz else []
+    ):
         kept[span] = False
     low, high = _pass_band(power, kept)
     kept &= (low <= cycles) & (cycles <= high)
@@ -86,82 +81,3 @@ def eighth_octaves(frequencies: np.ndarray, power: Array) -> tuple[np.ndarray, A
     edges = frequencies[0] * 2 ** np.arange(0, np.log2(frequencies[-1] / frequencies[0]), 1 / 8)
     firsts = np.unique(np.searchsorted(frequencies, edges))
     return firsts, np.add.reduceat(power, firsts) / np.diff(firsts, append=len(power))
-
-
-def _mains(power: Array, fs: float, samples: int) -> list[Hum]:
-    """Lines at 50 or 60 Hz and their harmonics, folded back where they lie beyond Nyquist."""
-    step, found = fs / samples, []
-
-    def folded(frequency: float) -> float:
-        return abs(frequency - fs * round(frequency / fs))
-
-    for nominal in (50.0, 60.0):
-        # A fundamental that folds down among the body's rhythms can't be told from them.
-        first = (
-            _line(power, step, folded(nominal), 0.3 if nominal < fs / 2 else 0.1)
-            if folded(nominal) > 30
-            else None
-        )
-        measured = first.frequency if first and nominal < fs / 2 else nominal
-        found += [first] if first else []
-        for multiple in range(2, 41):
-            direct = multiple * nominal < fs / 2
-            if (direct and (first or multiple <= 3)) or (first and multiple <= 7):
-                place = folded(multiple * measured)
-                hum = _line(power, step, place, (0.1 if direct else 0.03) * multiple)
-                known = hum and any(abs(hum.frequency - each.frequency) <= step for each in found)
-                # Below 30 Hz a folded harmonic must be as weak as harmonics are.
-                if hum and not known and (place > 30 or (first and hum.rms < first.rms / 3)):
-                    found.append(hum)
-    return sorted(found)
-
-
-def _line(power: Array, step: float, frequency: float, tolerance: float) -> Hum | None:
-    """The line near a frequency, if there is one that is far narrower than a rhythm."""
-
-    def around(centre: int, reach: int) -> slice:
-        return slice(max(centre - reach, 0), centre + reach + 1)
-
-    near = around(round(frequency / step) - 1, int(tolerance / step) + 1)
-    if near.start < 8 or not len(power[near]):
-        return None
-    top = near.start + int(np.argmax(power[near]))
-    core = int(0.1 / step) + 2
-    floor = np.median(power[around(top, max(int(2 / step), 12))]) / np.log(2)
-    excess = power[around(top, core)] - floor
-    ring = np.median(power[around(top, 6 * core)]) / np.log(2)
-    strong = power[top] > (np.log(len(power[near])) + 10) * floor
-    # A rhythm's flanks rise above the wider floor, and its top is not far above them.
-    wide = np.median(power[around(top, 30 * core)]) / np.log(2)
-    if not strong or excess.sum() < (100 * core if ring > 3 * wide else 5 * core**0.5) * ring:
-        return None
-    reach = core
-    while (
-        reach < 3 / step
-        and power[around(top, 2 * reach)].sum() - power[around(top, reach)].sum()
-        > 4 * reach * floor
-    ):
-        reach *= 2
-    positions = around(top, core).start + 1 + np.arange(len(excess))
-    centre = np.average(positions, weights=excess.clip(0))
-    variance = (power[around(top, reach)] - floor).sum() / len(power)
-    return Hum(float(centre * step), float(np.sqrt(max(variance, 0))), around(top, 2 * reach))
-
-
-def _notches(power: Array, step: float) -> list[slice]:
-    """Where a notch filter has been: its shoulders would pass for rhythms."""
-
-    def between(low: float, high: float) -> slice:
-        return slice(int(low / step), int(high / step) + 1)
-
-    def level(low: float, high: float) -> float:
-        block = power[between(low, high)]
-        return float(np.median(block)) if len(block) else np.inf
-
-    return [
-        between(centre - 7, centre + 7)
-        for centre in (50, 60, 100, 120, 150, 180)
-        if level(centre - 0.7, centre + 0.7)
-        < 0.35 * min(level(centre - 11, centre - 6), level(centre + 6, centre + 11))
-        and len(power) * step > centre
-    ]

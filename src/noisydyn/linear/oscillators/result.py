@@ -6,11 +6,14 @@ from functools import cached_property
 from typing import Any, ClassVar
 
 import numpy as np
+import scipy.fft
 
+from noisydyn.core.signal import Signal
 from noisydyn.core.stored import plain
 from noisydyn.core.types import Array
 from noisydyn.linear.model import StateSpace
 from noisydyn.linear.modes import Mode, describe, mode_headline
+from noisydyn.linear.oscillators.mains import hum_wave
 from noisydyn.linear.oscillators.mixture import OSCILLATOR, RELAXATOR, Mixture
 from noisydyn.linear.oscillators.record import Record, prepare
 from noisydyn.linear.oscillators.whittle import Bins, binned
@@ -52,6 +55,15 @@ class OscillatorFit(FilterFit[StateSpace]):
         variance = float(self._bins.power @ self._bins.counts) * 2 / self._record.ordinates.samples
         return math.sqrt(max(variance * (self._record.scale / self.noise_std) ** 2 - 1, 0))
 
+    @cached_property
+    def band_rms(self) -> float:
+        """The detrended data's RMS in the band that was asked for, rhythm or not; else NaN."""
+        record, band = self._record, self.options["band"]
+        if band is None:
+            return math.nan
+        variances = [spectra.band_variance(row, band, self.signal.rate) for row in record.filled]
+        return record.scale * math.sqrt(sum(variances))
+
     @property
     def headline(self) -> dict[str, float]:
         """The first oscillation's figures with their standard errors; NaN if there is none."""
@@ -81,14 +93,25 @@ class OscillatorFit(FilterFit[StateSpace]):
         low, high = self._record.ordinates.omega[[0, -1]] * self._cycles
         return f"{low:.3g} to {high:.3g} {self.signal.frequency_unit}"
 
+    @property
+    def without_mains(self) -> tuple[Signal, ...]:
+        """The channels with the hum taken out."""
+        if not self.mains:
+            return self.signals
+        pairs = zip(self.signals, self._hum * self._record.scale, strict=True)
+        return tuple(signal.replace(values=signal.values - hum) for signal, hum in pairs)
+
     @cached_property
     def denoised(self) -> Array:
         """The data without noise and mains, by Wiener's filter; NaN at gaps."""
         omega, mixture = self._bins.omega, self._mixture
         dynamics = mixture.parts(omega)[mixture.find(RELAXATOR, OSCILLATOR)].sum(axis=0)
         noise_share = 1 - dynamics / mixture.density(omega)
-        noise = self._extract(np.interp(self._omega, omega, noise_share, 0, 1).clip(self._humming))
-        clean = np.array([signal.values for signal in self.signals]) - noise
+        rest = np.array([spectra.bridged(row) for row in self._record.values - self._hum])
+        length = scipy.fft.next_fast_len(rest.shape[1], real=True)
+        share = np.interp(2 * np.pi * np.fft.rfftfreq(length), omega, noise_share, 0, 1)
+        noise = np.fft.irfft(np.fft.rfft(rest, length) * share, length)[:, : rest.shape[1]]
+        clean = np.array(self.without_mains) - noise * self._record.scale
         return clean[0] if len(clean) == 1 else clean.T
 
     def to_dict(self) -> dict[str, Any]:
@@ -174,7 +197,7 @@ class OscillatorFit(FilterFit[StateSpace]):
 
     def _set_apart(self) -> list[str]:
         def amplitude(rms: float) -> str:
-            return f"RMS {cell(float(f'{rms:.3g}'))} {self.signal.unit}".strip()
+            return f"RMS {cell(rms)} {self.signal.unit}".strip()
 
         said = []
         if self.mains:
@@ -208,29 +231,19 @@ class OscillatorFit(FilterFit[StateSpace]):
         lines = [mode.frequency for mode in (*self.oscillations, *self.mains[:1])]
         return max(1.3 * max(lines), 6 * lines[0]) if self.oscillations else math.inf
 
-    @property
-    def _omega(self) -> Array:
-        return 2 * np.pi * np.arange(len(self.signal) // 2 + 1.0) / len(self.signal)
-
-    @property
-    def _humming(self) -> Array:
-        """1 at the frequencies that the mains swamp, and 0 elsewhere."""
-        share, data = np.zeros(len(self._omega)), self._record.ordinates
-        cycles = self._omega * data.samples / (2 * np.pi)
-        for hum in data.mains:
-            share[(hum.span.start <= cycles) & (cycles <= hum.span.stop)] = 1
-        return share
-
-    def _extract(self, share: Array) -> Array:
-        """A share of the detrended channels at each frequency, in the data's units."""
-        whole = np.array([spectra.bridged(row) for row in self._record.values])
-        return np.fft.irfft(np.fft.rfft(whole) * share, whole.shape[1]) * self._record.scale
+    @cached_property
+    def _hum(self) -> Array:
+        """The mains in each channel, in standardised units."""
+        hum = np.zeros_like(self._record.values)
+        for line in self.mains:
+            for total, values in zip(hum, self._record.values, strict=True):
+                total += hum_wave(values - total, line.frequency, self.signal.rate)
+        return hum
 
     def _call(self, method: Any) -> Any:
         """The model sees the data without trend and mains."""
         record = self._record
-        hum: Any = self._extract(self._humming) if self.mains else 0
-        return method((record.values * record.scale - hum).T + record.means)
+        return method((record.values - self._hum).T * record.scale + record.means)
 
     @cached_property
     def _cumulative_periodogram(self) -> Array:

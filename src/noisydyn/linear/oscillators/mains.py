@@ -1,0 +1,113 @@
+"""Mains hum, and the notch filters that remove it."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from noisydyn.core.types import Array
+
+_BODILY = 30.0  # Hz. A line that folds down below this is hard to tell from a rhythm
+
+
+class Hum(NamedTuple):
+    """A mains line, and the periodogram's positions that it swamps."""
+
+    frequency: float
+    rms: float
+    span: slice
+
+
+def find_mains(power: Array, fs: float, samples: int) -> list[Hum]:
+    """Lines at 50 or 60 Hz and their harmonics, folded back where they lie beyond Nyquist."""
+    step, found = fs / samples, list[Hum]()
+    for hum in (*_family(power, fs, step, 50), *_family(power, fs, step, 60)):
+        if all(abs(hum.frequency - other.frequency) > step for other in found):
+            found.append(hum)
+    return sorted(found)
+
+
+def _family(power: Array, fs: float, step: float, nominal: float) -> list[Hum]:
+    def folded(frequency: float) -> float:
+        return abs(frequency - fs * round(frequency / fs))
+
+    direct, place = nominal < fs / 2, folded(nominal)
+    first = _line(power, step, place, 0.3 if direct else 0.1) if place > _BODILY else None
+    if first is None:  # a notch may have taken the fundamental alone
+        lines = [_line(power, step, k * nominal, 0.1 * k) for k in (2, 3) if k * nominal < fs / 2]
+        return [hum for hum in lines if hum]
+    family, base = [first], first.frequency if direct else nominal
+    for k in range(2, max(8, min(int(fs / 2 / base), 40) + 1)):
+        hum = _line(power, step, folded(k * base), 0.03 * k, expected=True)
+        if hum and (hum.frequency > _BODILY or hum.rms < first.rms / 10):
+            family.append(hum)
+    return family
+
+
+def _line(
+    power: Array, step: float, frequency: float, tolerance: float, expected: bool = False
+) -> Hum | None:
+    """The line near a frequency, if there is one that is far narrower than a rhythm."""
+    near = _around(round(frequency / step) - 1, int(tolerance / step) + 1)
+    if near.start < 8 or not len(power[near]):
+        return None
+    top, core = near.start + int(np.argmax(power[near])), int(0.1 / step) + 2
+    ring, floor, wide = (
+        np.median(power[_around(top, reach)]) / np.log(2)
+        for reach in (6 * core, max(int(2 / step), 12), 30 * core)
+    )
+    excess = power[_around(top, core)] - floor
+    tall = power[top] > (np.log(len(power[near])) + (6 if expected else 10)) * floor
+    # A rhythm's flanks rise above the wider floor, and its top is not far above them.
+    if not tall or excess.sum() < (100 * core if ring > 3 * wide else 5 * core**0.5) * ring:
+        return None
+    reach = core
+    while reach < 3 / step:
+        if (
+            power[_around(top, 2 * reach)].sum() - power[_around(top, reach)].sum()
+            < 4 * reach * floor
+        ):
+            break
+        reach *= 2
+    cycles = _around(top, core).start + 1 + np.arange(len(excess))
+    variance = (power[_around(top, reach)] - floor).sum() / len(power)
+    centre = np.average(cycles, weights=excess.clip(0))
+    return Hum(float(centre * step), float(np.sqrt(max(variance, 0))), _around(top, 2 * reach))
+
+
+def _around(centre: int, reach: int) -> slice:
+    return slice(max(centre - reach, 0), centre + reach + 1)
+
+
+def find_notches(power: Array, step: float) -> list[slice]:
+    """Where a notch filter has been: its shoulders would pass for rhythms."""
+
+    def between(low: float, high: float) -> slice:
+        return slice(int(low / step), int(high / step) + 1)
+
+    def level(low: float, high: float) -> float:
+        block = power[between(low, high)]
+        return float(np.median(block)) if len(block) else np.inf
+
+    def dips(at: float) -> bool:
+        return level(at - 0.7, at + 0.7) < 0.35 * min(
+            level(at - 11, at - 6), level(at + 6, at + 11)
+        )
+
+    return [between(at - 7, at + 7) for at in (50, 60, 100, 120, 150, 180) if dips(at)]
+
+
+def hum_wave(values: Array, frequency: float, fs: float) -> Array:
+    """A line in the time domain, as a sinusoid fitted around each sample. NaN marks gaps.
+
+    It follows the line's wander, and unlike a Fourier filter it holds at the ends and at gaps.
+    """
+    from scipy.ndimage import uniform_filter1d
+
+    def local(series: np.ndarray) -> np.ndarray:
+        for _ in range(2):
+            series = uniform_filter1d(series, int(fs / 2) + 1, mode="constant")
+        return series
+
+    carrier = np.exp(2j * np.pi * frequency / fs * np.arange(len(values)))
+    weight = local((~np.isnan(values)).astype(float)).clip(1e-6)
+    return 2 * (local(np.nan_to_num(values) / carrier) / weight * carrier).real
