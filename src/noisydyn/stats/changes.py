@@ -41,7 +41,7 @@ def change_points(figures: Data, errors: Data = None, *, overlap: float = 1.0) -
         return []
     scan = contrasts(values[::stride], spread[::stride], memory=_MOST_MEMORY)
     rows, columns = values[::stride].shape
-    strength = surprise(scan) + math.log(_LEVEL / (2 * rows * columns))
+    strength = surprise(scan) + math.log(_LEVEL / (2 * (rows - 3) * columns))
     return locate(scan, strength, values, stride)
 
 
@@ -55,7 +55,12 @@ def contrasts(values: Array, errors: Array | None = None, *, memory: float = 0.0
     centred = np.where(valid, values - np.nanmedian(values, 0), 0.0)
     jumps = np.diff(values, axis=0, prepend=np.nan) ** 2
     stated = np.zeros(values.shape[1]) if errors is None else _typical_variance(errors)
-    floor = np.maximum(stated, _row_variance(jumps))
+    scatter = _row_variance(values, 1)
+    if memory and rows >= 20:  # enough to see how long a deviation lasts
+        further = _row_variance(values, 3)
+        linked = (1 - scatter / (further + 1e-300) - 0.5 / rows**0.5).clip(0, memory)
+        scatter *= (1 + linked) / (1 - linked) ** 2
+    floor = np.maximum(stated, scatter)
     sums = np.cumsum([valid, centred, centred**2, np.nan_to_num(jumps)], axis=1)
     sums = np.pad(sums, ((0, 0), (1, 0), (0, 0)))
     first, split, resume, last = _comparisons(rows)
@@ -71,7 +76,7 @@ def contrasts(values: Array, errors: Array | None = None, *, memory: float = 0.0
             variances.append(np.where(count >= 2, variance / count, np.nan))
             counts.append(count)
         t = np.nan_to_num(np.abs(means[1] - means[0]) / np.sqrt(sum(variances)), posinf=0)
-    freedom = np.maximum(sum(counts) - 2, valid.sum(0) / 2) + _TRUST * (stated > 0)
+    freedom = np.maximum(sum(counts) - 2, np.minimum(valid.sum(0) / 2, 20)) + _TRUST * (stated > 0)
     return Contrasts(first, last, t, freedom)
 
 
@@ -112,10 +117,11 @@ def _comparisons(rows: int) -> np.ndarray:
     return bounds[:, resume <= rows - 2]
 
 
-def _row_variance(jumps: Array) -> Array:
-    """A row's variance from squared successive differences, less the few that steps explain."""
+def _row_variance(values: Array, lag: int) -> Array:
+    """A row's variance from its differences at a lag, less the largest, which steps explain."""
+    jumps = (values[lag:] - values[:-lag]) ** 2
     count = np.maximum((~np.isnan(jumps)).sum(0), 1)
-    kept = np.maximum(count - np.maximum(2, count // 20), 1)
+    kept = np.maximum(count - lag * np.maximum(2, count // 40), 1)
     total = np.take_along_axis(np.nancumsum(np.sort(jumps, 0), 0), kept[None] - 1, 0)[0]
     # The share of a squared Gaussian's mean that lies in its smallest values.
     share = special.gammainc(1.5, special.gammaincinv(0.5, kept / count))

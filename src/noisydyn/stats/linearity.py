@@ -10,6 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import fft
 
+from noisydyn.core.door import standardize
 from noisydyn.core.errors import check_count
 from noisydyn.core.stored import Stored
 from noisydyn.core.types import Array, Data
@@ -72,6 +73,8 @@ def linearity_test(y: Data, *, count: int = 149, seed: int = 0) -> Linearity:
         for each in records
     ]
     table = np.array(rows).T
+    # Where the variance wanders, ranking itself bends a linear record: its values must agree.
+    table[0, 0] = min(table[0, 0], _gain(rng.normal(bridged(standardize(values)[0]), 0.05)))
     asymmetry = np.abs(table[2:] / np.sqrt(np.mean(table[2:] ** 2, 1, keepdims=True))).max(0)
     named = {"nonlinear prediction": table[0], "time asymmetry": asymmetry}
     named["steady amplitude"] = table[1]

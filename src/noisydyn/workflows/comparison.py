@@ -1,5 +1,6 @@
 """Models of any family, scored on the same samples."""
 
+import inspect
 import math
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
@@ -148,7 +149,9 @@ def _refitted(fit: Fit[Any], count: int) -> Fit[Any]:
         raise InputError(f"{fit.title} can't be fitted again. Give new data as held_out.")
     estimator = getattr(nd, _ESTIMATORS[type(fit).__name__])
     system = [fit.model.system] if hasattr(fit.model, "system") else []
-    refit: Fit[Any] = estimator(*system, Recording(s[:count] for s in fit.signals), **fit.options)
+    taken = inspect.signature(estimator).parameters
+    options = {name: value for name, value in fit.options.items() if name in taken}
+    refit: Fit[Any] = estimator(*system, Recording(s[:count] for s in fit.signals), **options)
     return refit
 
 

@@ -2,53 +2,112 @@
 
 from collections.abc import Callable
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from noisydyn.core.errors import InputError
 from noisydyn.core.signal import Signal
 from noisydyn.linear import fit_ar, fit_damped_sinusoids, fit_state_space
-from noisydyn.report.content import p_value
+from noisydyn.maps import fit_expar, fit_map
+from noisydyn.report.content import cell, p_value
+from noisydyn.stats import whiteness
 from noisydyn.workflows.comparison import ModelScore, rank
 
+Estimators = dict[str, Callable[[Signal], Any]]
+
 _TRAINED = 0.7  # the share of the samples that the models are fitted to
-_LINEAR: dict[str, Callable[[Signal], Any]] = {
+_LOCAL = "local linear map"
+LINEAR: Estimators = {
     "white noise": partial(fit_ar, order=0),
     "autoregression": fit_ar,
     "state space, order 2": partial(fit_state_space, order=2),
 }
+MAPS: Estimators = {
+    "ExpAR, order 2": partial(fit_expar, order=2),
+    "polynomial map": partial(fit_map, max_order=3, degree=3),
+}
+# It has no formula, so it finds the structure that the others lack.
+RIVAL: Estimators = {_LOCAL: partial(fit_map, order=4, basis="local_linear", size=60)}
+_FEWEST_CYCLES = 80  # in fewer, chaos passes for a noisy cycle
 
 
-def held_out(signal: Signal) -> tuple[ModelScore, ...]:
-    """Each family, fitted to the start of the signal and scored on the rest."""
-    first, densities = round(_TRAINED * len(signal)), {}
-    for name, estimator in _LINEAR.items():
+class Contest(NamedTuple):
+    """Fits to the start of a signal, and their scores on the rest, best first."""
+
+    fits: dict[str, Any]
+    scores: tuple[ModelScore, ...]
+
+    def trails(self, name: str) -> bool:
+        """Whether a model lies over two standard errors below the best one."""
+        return any(s.model == name and s.difference < -2 * s.difference_stderr for s in self.scores)
+
+
+def contest(signal: Signal, estimators: Estimators) -> Contest:
+    """Fit each family to the start of the signal, and score it on the rest."""
+    first, fits, densities = round(_TRAINED * len(signal)), {}, {}
+    for name, estimator in estimators.items():
         try:
-            densities[name] = estimator(signal[:first]).model.log_densities(signal)[first:]
+            fit = estimator(signal[:first])
+            scored = fit.model.log_densities(signal)[first:]
         except InputError:
             continue  # too short or too gappy for this family
-    return rank(densities) if len(densities) > 1 else ()
+        if np.count_nonzero(~np.isnan(scored)) >= len(scored) / 4:
+            fits[name], densities[name] = fit, scored
+    return Contest(fits, rank(densities) if len(fits) > 1 else ())
 
 
-def ranking_sentence(scores: tuple[ModelScore, ...], nonlinear: bool) -> list[str]:
-    return []
+def ranking(held: Contest, nonlinear: bool) -> list[str]:
+    """What the held-out samples say of the families."""
+    if not held.scores:
+        return []
+    best = held.scores[0]
+    linear = next((each for each in held.scores if each.model not in MAPS | RIVAL), best)
+    where = f"On {best.samples:,} held-out samples"
+    if not held.trails(linear.model):
+        return [f"{where}, no model predicts clearly better than this linear one: {linear.model}."]
+    said = f"{where}, a nonlinear model predicts best: {best.model}."
+    return [said if nonlinear else f"{said} A distortion in the measurement would explain that."]
 
 
-def noise_source(signal: Signal, seed: int) -> tuple[str, str]:
-    return "nonlinear", "Whether noise drives the dynamics is left open."
+def noise_source(held: Contest, cycles: float) -> tuple[str, str]:
+    """The kind of a nonlinear signal, and the reason.
+
+    Whatever a model misses counts as its dynamical noise. So that noise is believed only where two
+    past values are enough, which rules out a chaotic flow, and a model without a formula is worse.
+    """
+    name = held.scores[0].model if held.scores else ""
+    fit, open_ = held.fits.get(name), "so dynamical noise can't be told from a wrong model."
+    if not (fit and name in MAPS and fit.converged and held.trails(_LOCAL)):
+        return "nonlinear", f"No small nonlinear model stands out, {open_}"
+    if whiteness(fit.standardized_residuals).p < 1e-4:
+        return "nonlinear", f"That model's residuals are not white, {open_}"
+    p, unit = fit.process_noise_p, f" {fit.signal.unit}".rstrip()
+    kicks, noise = (cell(fit.params[each]) + unit for each in ("process_noise_std", "noise_std"))
+    beside = f"({p_value(p)}), beside observation noise of {noise}."
+    if p > 0.001 and all(held.trails(other) for other in held.fits if other != name):
+        return "nonlinear_deterministic", f"Its dynamical noise is consistent with zero {beside}"
+    if p <= 0.001 and fit.order <= 2 and cycles >= _FEWEST_CYCLES:
+        return "nonlinear_stochastic", f"That model needs dynamical noise of {kicks} {beside}"
+    return "nonlinear", "The record is too short or too complex to tell noise from chaos."
 
 
 def free_decay(signal: Signal) -> str:
     """The evidence, if the signal is a few sinusoids that die away or grow in white noise."""
     power = np.array([np.nanvar(part) for part in np.array_split(signal.values, 4)])
-    if not (power[0] > 1.5 * power[1:].max() or power[-1] > 1.5 * power[:-1].max()):
+    if abs(np.log(power[0] / power[-1])) < 0.4 or not np.isfinite(power).all():
         return ""
-    fit = fit_damped_sinusoids(signal)
-    p = fit.diagnostics["whiteness_p"]
-    if not (fit.converged and 0 < len(fit.modes) <= 5 and p > 0.01):
+    left, p = np.nanvar(signal.values), 0.0
+    for count in range(1, 5):
+        fit = fit_damped_sinusoids(signal, count)
+        if fit.model.noise_std**2 > 0.9 * left:
+            return ""
+        left, p = fit.model.noise_std**2, whiteness(fit.residuals).p
+        if p > 0.01 or left < 1e-12 * power.max():
+            break
+    else:
         return ""
     return (
         "The amplitude changes as that of a free linear system does: damped sinusoids leave "
-        f"residuals that are consistent with white noise ({p_value(p)})."
+        "nothing that can be told from white noise."
     )

@@ -1,5 +1,6 @@
 """Which kind of dynamics: finding a recording's place in Timmer's table."""
 
+from functools import partial
 from itertools import pairwise
 from typing import Any
 
@@ -9,6 +10,7 @@ from noisydyn.core.door import check_samples, standardize
 from noisydyn.core.errors import InputError
 from noisydyn.core.signal import Signal
 from noisydyn.core.types import Array
+from noisydyn.linear import fit_damped_sinusoids
 from noisydyn.report.content import p_value
 from noisydyn.stats import Linearity, linearity, stationarity, welch, whiteness
 from noisydyn.stats.lines import steady_lines, without_hum, without_trend
@@ -17,11 +19,11 @@ from noisydyn.workflows.kinds import Verdict
 
 _MOST_SAMPLES = 4096
 _PER_CYCLE = 12  # samples that a long record is thinned down to, at the most
-_NONLINEAR, _WHITE = 0.0201, 0.01  # levels
+_NONLINEAR, _WHITE = 0.0201, 0.005  # levels
 _SIGNS = {
     "nonlinear prediction": "a cubic predicts them better than a linear model does",
     "time asymmetry": "they look different when time is reversed",
-    "steady amplitude": "their amplitude is steadier, as on a limit cycle",
+    "steady amplitude": "their amplitude fades less often",
 }
 
 
@@ -35,7 +37,7 @@ def judge(signal: Signal, *, seed: int = 0) -> Verdict:
         found |= changed
         if changed and (decay := families.free_decay(_excerpt(signal, [], from_start=True))):
             return Verdict(kind="linear_deterministic", evidence=(decay,))
-        found |= _classify(_excerpt(steady, said), seed, said)
+        found |= _classify(_excerpt(steady, said), not changed, seed, said)
     except InputError as error:
         said.append(f"The tests of the kind of dynamics can't be run. {error}")
     return Verdict(**found, evidence=tuple(said))
@@ -52,12 +54,12 @@ def _steady_stretch(signal: Signal, seed: int, said: list[str]) -> tuple[Signal,
         return signal, {}
     times = tuple(signal.start + each / signal.rate for each in changes)
     said.append(
-        f"The {figure} changes, near {', '.join(f'{time:.4g}' for time in times)} "
-        f"{signal.time_unit}. That is not nonlinearity, but the estimates for the whole recording "
+        f"The {figure} changes, near {', '.join(f'{time:.4g}' for time in times)}"
+        f"{_unit(signal)}. That is not nonlinearity, but the estimates for the whole recording "
         "are averages over unlike stretches."
     )
     first, last = max(pairwise([0, *changes, len(signal)]), key=lambda span: span[1] - span[0])
-    margin = len(signal) // 64  # a change is placed no better than this
+    margin = len(signal) // 32  # a change is placed no better than this
     window = float(f"{signal.duration / 10:.1g}")
     advice = f"nd.track(signal, nd.analyze, window={window:g}), or noisydyn track"
     stretch = signal[first + margin * (first > 0) : last - margin * (last < len(signal))]
@@ -77,8 +79,8 @@ def _excerpt(signal: Signal, said: list[str], from_start: bool = False) -> Signa
         raise InputError("Over half of the samples are missing. Give a stretch with fewer gaps.")
     end, thinned = excerpt.start + excerpt.duration, f", one in {step}," if step > 1 else ""
     said.append(
-        f"The tests use {len(valid):,} samples{thinned} from {excerpt.start:.5g} to {end:.5g} "
-        f"{signal.time_unit}."
+        f"The tests use {len(valid):,} samples{thinned} from {excerpt.start:.5g} to {end:.5g}"
+        f"{_unit(signal)}."
     )
     return excerpt
 
@@ -89,12 +91,15 @@ def _thinning(values: Array) -> int:
         return 1
     first = int(np.isnan(values).argmin())
     head = values[first : first + 16 * _MOST_SAMPLES]
-    check_samples(head)
-    frequencies, density = welch(standardize(head)[0])
-    # Power per octave, above the floor that white noise lays under all frequencies.
-    weight = frequencies * (density - 3 * np.median(density)).clip(0)
-    fastest = frequencies[weight >= weight.max() / 4][-1]
+    fastest = _fastest(head) if np.nanmin(head) < np.nanmax(head) else 0.5
     return max(min(len(values) // _MOST_SAMPLES, int(1 / (_PER_CYCLE * fastest))), 1)
+
+
+def _fastest(values: Array) -> float:
+    """The highest frequency, per sample, whose octave has much of the power above the floor."""
+    frequencies, density = welch(standardize(values)[0])
+    weight = frequencies * (density - 3 * np.median(density)).clip(0)
+    return float(frequencies[weight >= weight.max() / 4][-1])
 
 
 def _fullest(missing: np.ndarray, length: int) -> int:
@@ -104,38 +109,65 @@ def _fullest(missing: np.ndarray, length: int) -> int:
     return int(min(starts, key=lambda at: (missing[at : at + length].sum(), abs(at - middle))))
 
 
-def _classify(signal: Signal, seed: int, said: list[str]) -> dict[str, Any]:
-    """The kind of a stationary excerpt, with the tests behind it."""
-    values, _, scale = standardize(signal.values)
+def _classify(signal: Signal, stationary: bool, seed: int, said: list[str]) -> dict[str, Any]:
+    """The kind of an excerpt, with the tests behind it."""
+    values, mean, scale = standardize(signal.values)
+    lines, sinusoids, rest = _separate(signal.replace(values=values), said)
+    if np.nanstd(rest) < 1e-6:
+        said.append("Nothing else remains.")
+        return {"kind": "linear_deterministic"}
+    tests, white = linearity.linearity_test(rest, seed=seed), whiteness(rest).p
+    nonlinear = tests.p <= _NONLINEAR
+    if white > _WHITE:
+        what = "What remains" if lines else "The spectrum"
+        said.append(f"{what} is consistent with white noise ({p_value(white)}).")
+    said.append(_linearity_sentence(tests))
+    estimators = families.LINEAR | families.MAPS | (families.RIVAL if nonlinear else {})
+    kind = "white_noise" if white > _WHITE else "linear_stochastic"
+    if lines and white > _WHITE and not nonlinear:
+        kind, rest = "linear_deterministic", rest + sinusoids
+        estimators = families.LINEAR | {"sinusoids": partial(fit_damped_sinusoids, count=lines)}
+    held = families.contest(signal.replace(values=mean + scale * rest), estimators)
+    said += families.ranking(held, nonlinear)
+    if nonlinear:
+        kind, reason = families.noise_source(held, _fastest(rest) * len(rest))
+        if not stationary and _may_be_drift(rest, tests, seed):
+            kind, reason = "undecided", "This stretch changes too, which could explain that."
+        said.append(reason)
+    return {"kind": kind, "linearity": tests, "comparison": held.scores}
+
+
+def _separate(signal: Signal, said: list[str]) -> tuple[int, Array, Array]:
+    """The number of steady sinusoids, their sum, and what they, the trend and the hum leave."""
+    values = signal.values
     lines, rest = steady_lines(values)
     if (level := without_trend(rest)) is not rest:
         said.append("A slow trend is set apart.")
-        lines, rest = steady_lines(values - rest + level)
-        rest = without_trend(rest)
+        values = values - rest + level
+        lines, rest = steady_lines(values)
+    sinusoids = values - rest
     if len(lines):
         said.append(_lines_sentence(np.sort(lines) * signal.rate, signal))
-        if np.nanstd(rest) < 1e-6:
-            return {"kind": "linear_deterministic"}
+        rest = without_trend(rest)  # the sinusoids may have hidden some of it
     if signal.time_unit == "s" and (quiet := without_hum(rest, signal.rate)) is not rest:
         said.append("Mains hum is set apart.")
         rest = quiet
-    tests = linearity.linearity_test(rest, seed=seed)
-    nonlinear, white = tests.p <= _NONLINEAR, whiteness(rest).p
-    remainder = signal.replace(values=rest * scale)
-    found = {"linearity": tests, "comparison": families.held_out(remainder)}
-    what = "What remains" if len(lines) else "The spectrum"
-    if white > _WHITE:
-        said.append(f"{what} is consistent with white noise ({p_value(white)}).")
-    said.append(_linearity_sentence(tests))
-    said += families.ranking_sentence(found["comparison"], nonlinear)
-    if nonlinear:
-        kind, reason = families.noise_source(remainder, seed)
-        said.append(reason)
-    elif white > _WHITE:
-        kind = "linear_deterministic" if len(lines) else "white_noise"
-    else:
-        kind = "linear_stochastic"
-    return found | {"kind": kind}
+    return len(lines), sinusoids, rest
+
+
+def _may_be_drift(values: Array, tests: Linearity, seed: int) -> bool:
+    """A drifting amplitude or frequency can fail the other tests, but is the same in reverse."""
+    if "time asymmetry" in _failed(tests) or len(values) < 2 * stationarity.FEWEST_SAMPLES:
+        return False
+    return not stationarity.stationarity_test(values, seed=seed).stationary
+
+
+def _failed(tests: Linearity) -> list[str]:
+    return [test.name for test in tests.tests if len(tests.tests) * test.p <= _NONLINEAR]
+
+
+def _unit(signal: Signal) -> str:
+    return " s" if signal.time_unit == "s" else f" ({signal.time_unit}s)"
 
 
 def _lines_sentence(frequencies: Array, signal: Signal) -> str:
@@ -155,5 +187,5 @@ def _linearity_sentence(tests: Linearity) -> str:
             f"Against {count} surrogates, the data are consistent with a linear Gaussian process, "
             f"perhaps seen through a monotone distortion ({p_value(tests.p)})."
         )
-    signs = [_SIGNS[test.name] for test in tests.tests if len(tests.tests) * test.p <= _NONLINEAR]
+    signs = [_SIGNS[name] for name in _failed(tests)]
     return f"The data stand out from all {count} linear surrogates (p ≤ 0.02): {'; '.join(signs)}."
