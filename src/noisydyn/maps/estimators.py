@@ -16,9 +16,10 @@ from noisydyn.maps import local
 from noisydyn.maps.exponential import Exponentials
 from noisydyn.maps.fit import MapFit
 from noisydyn.maps.networks import MOST_UNITS, RadialFunctions, Sigmoids
+from noisydyn.maps.orbit import MOST_SHOT, shoot
 from noisydyn.maps.polynomial import HIGHEST_DEGREE, Polynomials
 from noisydyn.maps.record import Record
-from noisydyn.maps.regression import EXACT
+from noisydyn.maps.regression import EXACT, Estimate
 from noisydyn.maps.search import Basis, check_demand, choose, complete
 
 HIGHEST_ORDER = 100
@@ -26,6 +27,17 @@ _BASES: dict[str, type[Basis]] = {
     each.name: each for each in (Polynomials, RadialFunctions, Sigmoids)
 }
 _SIZES = {"rbf": MOST_UNITS, "sigmoid": MOST_UNITS // 4, "local_linear": local.MOST_NEIGHBOURS}
+_ENGINES = {
+    "profile": "least_squares",
+    "ga_rls": "least_squares",
+    "multiple_shooting": "likelihood",
+}
+_ADVICE = {
+    "likelihood": "The likelihood's maximum was not reached. Try a lower order or degree.",
+    "ga_rls": 'The genetic algorithm missed the best gamma. Use method="profile".',
+    "multiple_shooting": "No unbroken orbit was found near the data. They may hold dynamical "
+    'noise, which method="auto" allows for.',
+}
 
 
 def fit_map(
@@ -89,7 +101,12 @@ def fit_map(
     signal = as_signal(y, fs=fs, dt=dt, minimum=10)
     if basis == "local_linear":
         return MapFit(**_local_fields(signal, options))
-    return MapFit(**fit_fields(signal, options, method))
+    if method == "multiple_shooting" and len(signal) > MOST_SHOT:
+        raise InputError(
+            f"Multiple shooting takes up to {MOST_SHOT:,} samples. "
+            'Give a shorter stretch, or use method="auto".'
+        )
+    return MapFit(**fit_fields(signal, options))
 
 
 def shared_options(order: Any, max_order: Any, criterion: Any, seed: Any) -> dict[str, Any]:
@@ -102,32 +119,39 @@ def shared_options(order: Any, max_order: Any, criterion: Any, seed: Any) -> dic
     return options | {"criterion": criterion, "seed": check_count("seed", seed, low=0)}
 
 
-def fit_fields(signal: Signal, options: Mapping[str, Any], method: str) -> dict[str, Any]:
+def fit_fields(signal: Signal, options: Mapping[str, Any]) -> dict[str, Any]:
     """The fields of a parametric map's fit."""
-    rate, (z, mean, scale) = signal.rate, standardize(signal.values)
-    record, orders = _shared_rows(z, options, method)
+    rate, (z, mean, scale), asked = signal.rate, standardize(signal.values), options["method"]
+    engine = _ENGINES.get(asked, asked)
+    record, orders = _shared_rows(z, options, engine)
     basis = _basis(record, orders[-1], options)
-    chosen, tried = choose(basis, orders, method)
-    best = complete(basis, z, chosen, mean / scale)
-    levels = {
-        "process_noise_std": (best.process, best.stderr[1]),
-        "noise_std": (best.noise, best.stderr[2]),
+    chosen, tried = choose(basis, orders, engine)
+    best = complete(basis, z, chosen if options["order"] else basis.trimmed(chosen), mean / scale)
+    common = _common(signal, record, best.form.order, rate)
+
+    def build(estimate: Estimate) -> Any:
+        process, noise = (scale * math.sqrt(each) for each in (estimate.process, estimate.noise))
+        return basis.build(
+            estimate, mean, scale, process_noise_std=process, noise_std=noise, **common
+        )
+
+    if asked == "multiple_shooting":
+        best = shoot(z, (build(best).smooth(signal.values) - mean) / scale, record.delay, best)
+    method = basis.plain_method if asked in ("auto", "likelihood") else asked
+    method = "likelihood" if best.filtered else method
+    pairs = basis.parameters(best, mean, scale) | {
+        "process_noise_std": _level(best.process, best.stderr[1], scale),
+        "noise_std": _level(best.noise, best.stderr[2], scale),
     }
-    pairs = {name: _level(*each, scale) for name, each in levels.items()}
-    common = _common(signal, record, best.form.order, rate) | {k: v for k, (v, _) in pairs.items()}
-    pairs = basis.parameters(best, mean, scale) | pairs
-    notes = basis.notes(best)
-    if not best.converged:
-        notes += ("The likelihood's maximum was not reached. Try a lower order or degree.",)
     return {
-        "model": basis.build(best, mean, scale, **common),
+        "model": build(best),
         "signals": (signal,),
-        "method": "likelihood" if best.filtered else "least_squares",
+        "method": method,
         "params": {name: value for name, (value, _) in pairs.items()},
         "stderr": {name: error for name, (_, error) in pairs.items()},
         "parameter_count": best.parameter_count,
         "converged": best.converged,
-        "notes": notes,
+        "notes": basis.notes(best) + (() if best.converged else (_ADVICE[method],)),
         "options": options,
         "order_scores": () if options["order"] else basis.table(tried, scale),
     }

@@ -181,11 +181,7 @@ def fit_expar(
     options = shared_options(order, max_order, criterion, seed)
     options |= {"basis": "expar", "degree": check_count("degree", degree, 0, 5), "delay": 1}
     options |= {"method": method, "size": None, "prune": False}
-    engine = method if method in ("auto", "likelihood") else "least_squares"
-    fields = fit_fields(as_signal(y, fs=fs, dt=dt, minimum=10), options, engine)
-    if fields["method"] == "least_squares":
-        fields["method"] = "ga_rls" if method == "ga_rls" else "profile"
-    return ExpARFit(**fields)
+    return ExpARFit(**fit_fields(as_signal(y, fs=fs, dt=dt, minimum=10), options))
 
 
 def expar_features(segments: Iterable[Data] | Mapping[Any, Data], order: int) -> "pd.DataFrame":

@@ -138,7 +138,7 @@ class ExpAR(ParametricMap):
 class Exponentials(Basis):
     """For a fixed gamma the model is linear, so least squares is a search along gamma."""
 
-    name = "expar"
+    name, plain_method = "expar", "profile"
 
     @staticmethod
     def demand(order: int, degree: int | None, size: int | None) -> int:
@@ -177,8 +177,6 @@ class Exponentials(Basis):
         return named | {"gamma": (gamma, gamma * estimate.stderr[0])}
 
     def notes(self, estimate: Estimate) -> tuple[str, ...]:
-        if not estimate.converged and self.method == "ga_rls":
-            return ('The genetic algorithm missed the best gamma. Use method="profile".',)
         if estimate.gamma < 1.01 * GAMMAS[0]:
             return (
                 "gamma is at the low end of its range, where the model is a cubic polynomial: "

@@ -166,13 +166,13 @@ class MapFit(Fit[Any]):
         return ratio * (2 + ratio)
 
     def _lead(self) -> str:
-        return f"{self._description()} {self._noise_statement()}"
+        return f"{self._description()}\n{self._noise_statement()}"
 
     def _description(self) -> str:
         model = self.model
         shape = f"of order {model.order}" + f" and delay {model.delay}" * (model.delay > 1)
         if isinstance(model, PolynomialMap):
-            return f"A polynomial map {shape}, with {len(model.terms)} terms:\n{model.equation}\n"
+            return f"A polynomial map {shape}, with {len(model.terms)} terms:\n{model.equation}"
         kind = {"rbf": "radial basis functions", "sigmoid": "sigmoids"}.get(self.options["basis"])
         if kind:
             return f"A linear map {shape}, plus {model.size} {kind}."

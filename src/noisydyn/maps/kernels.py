@@ -135,12 +135,13 @@ def schedule(z: Array, order: int, delay: int) -> tuple[np.ndarray, np.ndarray]:
 @jit
 def filter_bank(
     form: Form, lanes: Array, limits: Array, z: Array, delay: int, times: Array, fresh: Array,
-    mean: Array, root: Array, errors: Array, variances: Array,
+    mean: Array, root: Array, errors: Array, variances: Array, bends: Array,
 ) -> None:  # fmt: skip
     """The unscented filter of ``filters.gaussian`` on a delay vector, for each column of ``lanes``.
 
     A lane holds the weights, gamma, and the variances of the dynamical and the observation noise.
     The state only shifts, so its Cholesky factor is carried along by rotations, in order² steps.
+    ``bends`` gets the part of each variance that comes from the map's curvature.
     """
     order, width = form.order, lanes.shape[1]
     count = 2 * order + 1
@@ -158,7 +159,7 @@ def filter_bank(
         _spread(mean, root, points)
         fill_terms(form, flat_gammas, flat_points, flat_terms)
         _combine(lanes, terms, limits[0], limits[1], images)
-        _shift(images, process, mean, root, work)
+        _shift(images, process, mean, root, bends[row], work)
         _correct(z[times[row]], noise, mean, root, errors[row], variances[row], work)
 
 
@@ -204,7 +205,9 @@ def _combine(lanes: Array, terms: Array, low: float, high: float, images: Array)
 
 
 @jit(_nrt=False)
-def _shift(images: Array, process: Array, mean: Array, root: Array, work: Array) -> None:
+def _shift(
+    images: Array, process: Array, mean: Array, root: Array, bent: Array, work: Array
+) -> None:
     """Put the predicted value on top of the state, and rotate the factor back to a triangle."""
     order, width = mean.shape
     length, cos, sin = work[-1], work[-2], work[-3]
@@ -212,14 +215,14 @@ def _shift(images: Array, process: Array, mean: Array, root: Array, work: Array)
         for b in range(width):
             mean[i, b], work[i - 1, b] = mean[i - 1, b], 0.0
     for b in range(width):
-        mean[0, b], length[b] = images[0, b], process[b] + 1e-200  # so that no rotation is 0/0
+        mean[0, b], bent[b] = images[0, b], 0.0
     for j in range(order):
         for b in range(width):
             bend = (images[1 + j, b] + images[1 + order + j, b] - 2 * images[0, b]) * (1 / 6)
             mean[0, b] += bend
-            length[b] += 2 * bend * bend
+            bent[b] += 2 * bend * bend
     for b in range(width):
-        length[b] = math.sqrt(length[b])
+        length[b] = math.sqrt(bent[b] + process[b] + 1e-200)  # so that no rotation is 0/0
     for j in range(order - 1, -1, -1):
         above, below = images[1 + j], images[1 + order + j]
         for b in range(width):

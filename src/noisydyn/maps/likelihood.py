@@ -15,6 +15,9 @@ from noisydyn.maps.regression import Estimate
 
 GAMMAS = 2.0**-10, 2.0**10  # the range of gamma times the data's variance
 ROUGH, FINE = 0.05, 1e-3  # log-likelihood left to gain, while choosing and at the end
+# A Gaussian filter is exact for a linear map. Its squared bias, in squared standard errors, grows
+# with the summed share that curvature has in the prediction variances: by about this factor.
+_DOUBT = 0.12
 _STEP = 1e-4  # of the finite differences, in about standard errors
 
 
@@ -26,7 +29,7 @@ class Likelihood:
         self.count, self.gated = len(record.rows), estimate.form.kind == EXPAR
         variance = (estimate.process + estimate.noise) / math.sqrt(self.count)
         self.units = np.array([0.1, variance / 10, variance / 10])
-        self.scatter: dict[bytes, Array] = {}
+        self.seen: dict[bytes, tuple[Array, float]] = {}  # scatter and doubt at each point
 
     def position(self, coordinates: Array, gamma: float, process: float, noise: float) -> Array:
         """The point of the search that stands for these parameters."""
@@ -43,16 +46,20 @@ class Likelihood:
     def values(self, positions: Array) -> Array:
         """The log-likelihood at each column, up to a constant; -inf where the filter fails."""
         total, lanes = np.zeros(positions.shape[1]), self.lanes(positions)
-        for _, errors, variances in self.record.innovations(self.estimate.form, lanes, self.limits):
+        for _, errors, variances, _ in self.record.innovations(
+            self.estimate.form, lanes, self.limits
+        ):
             total -= (errors**2 / variances + np.log(variances)).sum(0) / 2
         return np.nan_to_num(total, nan=-np.inf)
 
     def score(self, x: Array) -> Score:
-        """Value, gradient and Harvey's information. The scatter of the gradient's terms is kept."""
+        """Value, gradient and Harvey's information."""
         lanes = self.lanes(x[:, None] + _STEP * np.eye(len(x), len(x) + 1, 1))
         value, gradient = -self.count * math.log(2 * math.pi) / 2, np.zeros(len(x))
         information, scatter = np.zeros((2, len(x), len(x)))
-        for _, errors, variances in self.record.innovations(self.estimate.form, lanes, self.limits):
+        blocks, curvature = self.record.innovations(self.estimate.form, lanes, self.limits), 0.0
+        for _, errors, variances, bends in blocks:
+            curvature += (bends[:, 0] / variances[:, 0]).sum()
             scale = np.sqrt(variances[:, :1])
             z = errors[:, :1] / scale
             d_error = (errors[:, 1:] - errors[:, :1]) * (1 / (_STEP * scale))
@@ -62,7 +69,7 @@ class Likelihood:
             gradient += np.ones(len(z)) @ parts
             information += d_error.T @ d_error + d_variance.T @ d_variance / 2
             scatter += parts.T @ parts
-        self.scatter[x.tobytes()] = scatter
+        self.seen[x.tobytes()] = scatter, 1 + _DOUBT * curvature
         return value, gradient, information
 
     @np.errstate(all="ignore")
@@ -75,7 +82,8 @@ class Likelihood:
         best = maximize(
             self.score, start, lower=lower, upper=upper, tolerance=tolerance, iterations=limit
         )
-        spread = self._spread(best.information, self.scatter[best.x.tobytes()])
+        scatter, doubt = self.seen[best.x.tobytes()]
+        spread = doubt * self._spread(best.information, scatter)
         gamma, process, noise = self.lanes(best.x[:, None])[-3:, 0]
         return replace(
             self.estimate,
@@ -87,6 +95,7 @@ class Likelihood:
             process=process,
             noise=noise,
             stderr=tuple(np.sqrt(spread.diagonal()[-3:]) * self.units),
+            doubt=doubt,
             filtered=True,
             converged=best.converged,
         )

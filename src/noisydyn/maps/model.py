@@ -245,7 +245,7 @@ class ParametricMap(Map):
         errors, spreads = np.full((2, len(z)), np.nan)
         record = Record.filtered(z, self.order, self.delay)
         blocks = record.innovations(self._terms[0], self._lane[:, None], self._guard(z))
-        for rows, error, variance in blocks:
+        for rows, error, variance, _ in blocks:
             errors[rows], spreads[rows] = error[:, 0], np.sqrt(variance[:, 0])
         return errors, spreads
 

@@ -1,8 +1,9 @@
 """Polynomial maps: terms chosen in a data-orthogonal basis, and written as plain monomials."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -103,9 +104,12 @@ class Polynomials(Basis):
         return math.comb(order + (degree or 1), order)
 
     def regress(self, order: int) -> Estimate:
+        return self.ladder(order)[-1]
+
+    def ladder(self, order: int) -> list[Estimate]:
         candidates, factor = self._compressed
         count, top = len(self.record.rows), self._top_degree(order)
-        found = []
+        found: list[Estimate] = []
         for degree in range(1 if self.prune or not self.degree else top, top + 1):
             pool = [
                 k
@@ -122,12 +126,22 @@ class Polynomials(Basis):
             closed = monomials.closure(candidates[k] for k in chosen)
             columns = np.array([self._index[each] for each in closed])
             form, kept = monomials.as_form(closed, order), np.isin(columns, chosen)
-            found.append(self.pruned(solve(form, factor[:, [*columns, -1]], count, kept)))
-        return min(found, key=self.cost)
+            estimate = self.pruned(solve(form, factor[:, [*columns, -1]], count, kept))
+            if not found or self.cost(estimate) < self.cost(found[-1]) - 1e-3:
+                found.append(estimate)
+        return found[1:] or found  # pruning finds the way back to a linear map
 
-    def cost(self, estimate: Estimate) -> float:
+    def trimmed(self, estimate: Estimate) -> Estimate:
+        closed = monomials.of_form(estimate.form)
+        needed = monomials.closure(compress(closed, estimate.kept))
+        order, rows = 1 + max(max(each, default=0) for each in needed), [*map(closed.index, needed)]
+        parts = {name: getattr(estimate, name)[rows] for name in ("span", "kept")}
+        base = np.broadcast_to(estimate.base, len(closed))[rows]
+        return replace(estimate, form=monomials.as_form(needed, order), base=base, **parts)
+
+    def price(self, estimate: Estimate) -> float:
         extra = self._term_penalties(estimate) - self.penalty(estimate.observations)
-        return super().cost(estimate) + extra[estimate.kept].sum() * self.prune
+        return super().price(estimate) + extra[estimate.kept].sum() * self.prune
 
     def pruned(self, estimate: Estimate, shift: float | None = None) -> Estimate:
         if not self.prune:
@@ -140,7 +154,7 @@ class Polynomials(Basis):
     def whole(self, record: Record, estimate: Estimate, shift: float) -> Estimate:
         closed = monomials.of_form(estimate.form)
         # About another origin a term brings its divisors along.
-        needed = {each for each, kept in zip(closed, estimate.kept, strict=True) if kept}
+        needed = set(compress(closed, estimate.kept))
         needed = set(monomials.closure(needed)) if _near(shift) else needed
         return regress(record, estimate.form, kept=np.array([each in needed for each in closed]))
 

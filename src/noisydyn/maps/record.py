@@ -73,7 +73,7 @@ class Record(NamedTuple):
             yield Record(self.z, self.delay, self.rows[first : first + length])
 
     def innovations(self, form: Form, lanes: Array, limits: Array) -> Iterator[tuple[Array, ...]]:
-        """Blocks of rows, with the filter's errors and their variances, a column for each lane."""
+        """Blocks of rows, with the filter's errors, variances and bends, a column for each lane."""
         times, fresh = kernels.schedule(self.z, form.order, self.delay)
         scored = np.zeros(len(self.z), bool)
         scored[self.rows] = True
@@ -87,14 +87,14 @@ class Record(NamedTuple):
         length = _CELLS // 16 // padded.shape[1]
         for first in range(0, len(times), length):
             visits = times[first : first + length], fresh[first : first + length]
-            results = [np.empty((2, len(visits[0]), group.shape[1])) for group in groups]
+            results = [np.empty((3, len(visits[0]), group.shape[1])) for group in groups]
             for group, state, result in zip(groups, states, results, strict=True):
                 kernels.filter_bank(
                     form, group, limits, self.z, self.delay, *visits, *state, *result
                 )
             kept = scored[visits[0]]
-            both = np.concatenate(results, axis=2).compress(kept, axis=1)
-            yield visits[0][kept], *both[:, :, :count]
+            joined = np.concatenate(results, axis=2).compress(kept, axis=1)
+            yield visits[0][kept], *joined[:, :, :count]
 
 
 def terms(form: Form, points: Array, gamma: float = 0.0) -> Array:

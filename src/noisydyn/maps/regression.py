@@ -34,6 +34,7 @@ class Estimate:
     stderr: tuple[float, ...] = (0.0, 0.0, 0.0)  # of log gamma and of the two variances
     base: Array | float = 0.0
     shapes: int = 0  # parameters that went into the form
+    doubt: float = 1.0  # how far the filter's own error inflates the estimate's variance
     filtered: bool = False
     converged: bool = True
 

@@ -26,6 +26,7 @@ class Basis(ABC):
     """A kind of map, as the search sees it. ``record`` has the rows that all orders share."""
 
     name: ClassVar[str]
+    plain_method: ClassVar[str] = "least_squares"  # what its least squares is called
 
     record: Record
     order: int  # the highest that will be asked for
@@ -61,6 +62,18 @@ class Basis(ABC):
         """What a parameter costs, in twice the log-likelihood."""
         return math.log(count) if self.criterion == "bic" else 2.0
 
+    def price(self, estimate: Estimate) -> float:
+        """What the map's parameters cost together."""
+        return (estimate.parameter_count - estimate.filtered) * self.penalty(estimate.observations)
+
+    def ladder(self, order: int) -> list[Estimate]:
+        """Least-squares maps of that order, from the plainest up to the best."""
+        return [self.regress(order)]
+
+    def trimmed(self, estimate: Estimate) -> Estimate:
+        """Without the highest lags, if pruning has left them unused."""
+        return estimate
+
     def pruned(self, estimate: Estimate, shift: float | None = None) -> Estimate:
         """Without the terms that the data don't support.
 
@@ -82,14 +95,13 @@ class Basis(ABC):
             fitted = estimate.weights @ terms(form, record.past(form.order), estimate.gamma)
             return record.targets - fitted, np.array(estimate.process)
         blocks = record.innovations(form, estimate.lane[:, None], widened(record.z))
-        rows, errors, variances = (np.concatenate(each) for each in zip(*blocks, strict=True))
+        rows, errors, variances, _ = (np.concatenate(each) for each in zip(*blocks, strict=True))
         return errors[rows.argsort(), 0], variances[rows.argsort(), 0]
 
-    def cost(self, estimate: Estimate) -> float:
+    def cost(self, estimate: Estimate, doubt: float = 1.0) -> float:
         """The criterion, in which observation noise pays by its own test."""
-        count = estimate.parameter_count - estimate.filtered
-        paid = count * self.penalty(estimate.observations) + NOISE_PENALTY * estimate.filtered
-        return paid - 2 * estimate.log_likelihood + 1e-6 * estimate.form.order
+        paid = doubt * self.price(estimate) + NOISE_PENALTY * estimate.filtered
+        return paid - 2 * estimate.log_likelihood + 1e-3 * estimate.form.order  # ties go down
 
     def table(self, estimates: list[Estimate], scale: float) -> tuple[OrderScore, ...]:
         """The order table, in the data's units."""
@@ -129,25 +141,20 @@ def choose(basis: Basis, orders: range, method: str) -> tuple[Estimate, list[Est
     Least squares hides noise in extra lags and terms, where no test can find it. So noise-aware
     maps climb from the lowest order, and the best of them meets the best of least squares.
     """
-    plain = [basis.regress(order) for order in orders]
+    ladders = [basis.ladder(order) for order in orders]
+    plain = [ladder[-1] for ladder in ladders]
     best = min(plain, key=basis.cost)
     if method == "least_squares" or best.process <= 100 * EXACT:
         return best, plain
     aware: list[Estimate] = []
     failures = 0
-    for estimate in plain:
-        if failures >= _PATIENCE and (
-            estimate is not best or _leader(basis, aware, best) is not best
-        ):
-            continue
-        if len(estimate.coordinates) <= MOST_FILTERED:
-            lower = [min(aware, key=basis.cost)] if aware else []
-            found = _settled(basis, basis.record, unflatten(basis.record, estimate, lower))
-            rival = _leader(basis, aware, estimate)
-            gained = basis.cost(found) < basis.cost(rival) - 1 or estimate.form.order == 1
-            failures = 0 if gained else failures + 1
+    for ladder in ladders:
+        last_chance = ladder[-1] is best and _leader(basis, best, *aware) is best
+        if (failures < _PATIENCE or last_chance) and (found := _climb(basis, ladder, aware)):
+            gained = _leader(basis, ladder[-1], *aware, found, margin=2) is found
+            failures = 0 if gained or found.form.order == 1 else failures + 1
             aware.append(found)
-    winner = _leader(basis, aware, *([best] if method == "auto" or not aware else []))
+    winner = _leader(basis, *([best] if method == "auto" or not aware else []), *aware)
     return winner, aware if winner.filtered else plain
 
 
@@ -162,8 +169,28 @@ def complete(basis: Basis, z: Array, chosen: Estimate, shift: float) -> Estimate
     return refit(record, _settled(basis, record, refit(record, start), shift), FINE)
 
 
-def _leader(basis: Basis, estimates: list[Estimate], *more: Estimate) -> Estimate:
-    return min([*more, *estimates], key=basis.cost)
+def _climb(basis: Basis, ladder: list[Estimate], lower: list[Estimate]) -> Estimate | None:
+    """The noise-aware map of one order: richer terms are tried while they pay."""
+    found, others = None, [_leader(basis, *lower)] if lower else []
+    for plain in ladder:
+        if len(plain.coordinates) > MOST_FILTERED:
+            break
+        richer = _settled(basis, basis.record, unflatten(basis.record, plain, others))
+        if not math.isfinite(richer.log_likelihood):
+            continue
+        if found and _leader(basis, found, richer) is found:
+            break
+        found, others = richer, [richer]
+    return found
+
+
+def _leader(basis: Basis, best: Estimate, *rivals: Estimate, margin: float = 0.0) -> Estimate:
+    """The estimate of least cost. A gain within the filter's own error is no evidence."""
+    for rival in rivals:
+        doubt = min((each.doubt for each in (best, rival) if each.filtered), default=1.0)
+        if basis.cost(rival, doubt) + margin * doubt < basis.cost(best, doubt):
+            best = rival
+    return best
 
 
 def _settled(basis: Basis, record: Record, estimate: Estimate, shift: Any = None) -> Estimate:
@@ -173,10 +200,7 @@ def _settled(basis: Basis, record: Record, estimate: Estimate, shift: Any = None
         if smaller is estimate:
             break
         smaller = refit(record, smaller)
-        spared = estimate.parameter_count - smaller.parameter_count
-        if estimate.log_likelihood - smaller.log_likelihood > 2 * spared * math.log(
-            len(record.rows)
-        ):
+        if basis.cost(smaller, 2 * estimate.doubt) > basis.cost(estimate, 2 * estimate.doubt):
             break  # the quadratic approximation misled the pruning
         estimate = smaller
     return estimate
