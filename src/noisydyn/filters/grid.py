@@ -236,7 +236,7 @@ def _filter(
                 band = j - i + reach
                 chance = matrix[i, band]
                 ahead[j] += mass * chance
-                if derive and abs(mass) * chance > 1e-11:
+                if derive and abs(mass) * chance > _FLOOR:
                     for k in range(PARAMETERS):
                         d_ahead[j, k] += chance * slopes[i, k] + mass * matrix_slopes[i, band, k]
         total = 0.0

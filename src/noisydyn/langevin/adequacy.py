@@ -53,7 +53,9 @@ def pawula(model: Langevin, residuals: Array) -> tuple[float, float]:
     ratio is 1. Jumps raise it.
     """
     z = residuals[~np.isnan(residuals)]
-    own = standardized(model, model.simulate(int(np.clip(4 * len(z), 20_000, MOST_SAMPLES))))[0][1:]
+    own = standardized(model, model.simulate(int(np.clip(16 * len(z), 100_000, MOST_SAMPLES))))[0][
+        1:
+    ]
     seen, expected = (np.mean(each**4) / np.mean(each**2) ** 2 for each in (z, own))
     squares = own**2 / np.mean(own**2)
     error = np.std(squares**2 / expected - 2 * squares) * math.sqrt(1 / len(z) + 1 / len(own))

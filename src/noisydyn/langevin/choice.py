@@ -26,7 +26,7 @@ def choose(series: Series, smooth: Smooth) -> Choice:
     if not is_resolved(series, smooth):
         return Choice("smooth", UNRESOLVED, diffusion=False, resolved=False)
     correlation, error = smooth.correlation(series.columns[0])
-    coarseness = smooth.coarseness()
+    coarseness = smooth.coarseness
     seen = f"successive residuals have a correlation of {correlation:.3f} ± {error:.3f}"
     if correlation > max(4 * error, _MEMORY):
         return Choice(

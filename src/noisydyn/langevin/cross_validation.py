@@ -1,4 +1,4 @@
-"""Leave-one-out cross-validation on binned sums, whose cost does not depend on the data's length."""
+"""Leave-one-out cross-validation on binned sums, at a cost that is independent of the length."""
 
 import math
 from functools import lru_cache

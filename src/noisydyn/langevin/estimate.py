@@ -83,9 +83,7 @@ def fit_drift_diffusion(
     if dimensions == 2 and method == "auto":
         fields["notes"] += (_planar_note(fields["model"], series, used),)
     if wild:
-        fields["notes"] += (
-            f"Wild samples, far from all others around them, are left out: {wild}.",
-        )
+        fields["notes"] += (f"Samples left out as wild, or as part of a flat line: {wild:,}.",)
     result = DriftDiffusionFit if dimensions == 1 else PlanarFit
     return result(signals=signals, options=options, **fields)
 
@@ -151,7 +149,7 @@ def _regression(series: Series, method: str, options: Fields) -> Fields:
 
 
 def _planar_note(model: PlanarLangevin, series: Series, method: str) -> str:
-    said = f"Two channels take {METHOD_NAMES[method]}, which allows for neither noise nor coarse steps."
+    said = f"Two channels take {METHOD_NAMES[method]}, which ignores noise and coarse steps."
     if planar_markov_p(model, series, 20_000) < 0.001:
         return said + " These residuals have memory, as noise gives them, so the result is biased."
     return said
@@ -175,9 +173,11 @@ def _bayes(series: Series, method: str) -> Fields:
             choice = Choice(
                 "smooth", f"{error} Observation noise is not taken out.", resolved=False
             )
-    curves = smooth.at_zero_step() if choice.diffusion else smooth.curves
-    # With memory in the residuals, only the scatter between stretches gives honest errors.
-    params, stderr = curves.descriptors() if choice.diffusion else describe(series, smooth.moments)
+    curves, (params, stderr) = smooth.curves, describe(series, smooth.moments)
+    if choice.diffusion:  # otherwise only the scatter between stretches gives honest errors
+        curves = smooth.at_zero_step()
+        params, errors = curves.descriptors()
+        stderr = {name: np.fmax(error, stderr[name]) for name, error in errors.items()}
     return {
         "model": Langevin(*_known(curves, smooth.covered), fs=rate, exact=False),
         "method": "smooth",

@@ -3,6 +3,7 @@
 import math
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -73,7 +74,7 @@ class DriftDiffusionFit(IncrementFit[Langevin]):
         clear = np.flatnonzero(signs)
         errors, found = np.hypot.reduce(self._curves.d1_root, axis=1), []
         slopes = np.gradient(self._curves.d1, x[1] - x[0])
-        for left, right in zip(clear, clear[1:], strict=False):
+        for left, right in pairwise(clear):
             between = [p for p in self.model.fixed_points if x[left] <= p.x <= x[right]]
             if signs[left] != signs[right] and between:
                 at = between[len(between) // 2].x
@@ -188,7 +189,7 @@ class DriftDiffusionFit(IncrementFit[Langevin]):
         drift = map(with_error, reading.drift, reading.drift_stderr)
         diffusion = [*map(with_error, reading.diffusion, reading.diffusion_stderr), None]
         rows = list(zip(("1", "u", "u²", "u³"), drift, diffusion, strict=True))
-        text = f"In powers of u = x {'−' if center >= 0 else '+'} {abs(center):.12g}."
+        text = f"In powers of u = x{f' {-center:+.12g}' if center else ''}."
         return Section("As polynomials", [text], [Table(("term", "D1", "D2"), rows)])
 
     def _verdicts(self) -> list[str]:

@@ -20,7 +20,7 @@ from noisydyn.langevin.series import LONGEST_GAP, Series
 
 _DRIFT, _DIFFUSION = slice(0, 24), slice(24, grid.PARAMETERS - 1)
 _POINTS = 257
-_MOST_NODES = 8192
+_MOST_NODES = 16_384
 _WARM_UP = 8000  # the samples that the first stage needs
 NOISE_Z = 2.5  # standard errors by which noise must show
 
@@ -103,7 +103,8 @@ class _Problem:
     """The penalised likelihood, on a grid that follows the estimate."""
 
     def __init__(self, low: float, high: float, rate: float, noise: float) -> None:
-        inset = min(1.2 * math.sqrt(noise), (high - low) / 3)  # the extremes are mostly noise
+        # Under strong noise, the extremes of the data are far beyond those of the state.
+        inset = np.clip(1.2 * math.sqrt(noise) - 0.25, 0, (high - low) / 3)
         self.z = np.linspace(low + inset, high - inset, _POINTS)
         self.rate, self.noise_unit = rate, noise + rate
         self.families = (
@@ -148,7 +149,7 @@ class _Problem:
             return at.value - pull @ at.theta / 2, (at.gradient - pull) @ stretch, curvature
 
         lower = np.append(np.full(len(theta) - 1, -np.inf), -theta[-1] / stretch[-1, -1])
-        optimum = maximize(score, 0 * theta, lower=lower, iterations=40, tolerance=tolerance)
+        optimum = maximize(score, 0 * theta, lower=lower, iterations=25, tolerance=tolerance)
         best = point(optimum.x)
         self.shares = self._visits(best) / self._visits(best).sum()
         for block, family in zip((_DRIFT, _DIFFUSION), self.families, strict=True):

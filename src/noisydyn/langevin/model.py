@@ -208,7 +208,8 @@ class Langevin(Stored):
     @cached_property
     def _lattice(self) -> _Lattice:
         points, drift, diffusion = self._tables
-        weights = self._density / self._density.sum()
+        # A record need not be stationary, so the whole range counts too.
+        weights = 0.9 * self._density / self._density.sum() + 0.1 / _POINTS
         step = grid_step(points, weights, drift / self.fs, diffusion / self.fs, self.noise_std**2)
         step = max(step, np.ptp(points) / 2**15)
         margin = 6 * step + 0.1 * np.ptp(points)
@@ -243,13 +244,15 @@ def grid_step(x: Array, weights: Array, drift: Array, diffusion: Array, noise: f
     """The filter's grid step for coefficients per sample, at points with weights that sum to 1.
 
     It resolves the spread of one observed step where that is narrow, the state's own spread and
-    the drift's pull, but is never so fine that the widest step takes hundreds of hops.
+    the drift's pull, but is never so fine that the widest step or the noise spans hundreds of nodes.
     """
     narrow, wide = np.quantile(diffusion, [0.03, 0.999], weights=weights, method="inverted_cdf")
     spread = math.sqrt(weights @ (x - weights @ x) ** 2)
     pull = math.sqrt(weights @ (drift / diffusion) ** 2)
     step = min(math.sqrt(2 * narrow + noise) / 2.8, spread / 7, 0.25 / (pull + 1e-3 / spread))
-    return max(step, math.sqrt(2 * wide) / 12)
+    widest = math.sqrt(2 * diffusion.max())
+    affordable = widest * (np.ptp(x) / widest / 2e5) ** 0.25  # exp(L) costs 1/step⁴
+    return max(step, affordable, math.sqrt(2 * wide) / 12, math.sqrt(noise) / 25)
 
 
 def _integral(values: Array, x: Array) -> Array:

@@ -69,7 +69,7 @@ class Family(NamedTuple):
     @property
     def typical(self) -> Array:
         """A row of variances to start from, before the data have spoken."""
-        return np.median(self.variances, axis=0)
+        return np.quantile(self.variances, 0.4, axis=0)
 
     def basis(self, z: Array) -> Array:
         """A row per point."""
@@ -93,7 +93,16 @@ def drift_family(low: float, high: float, size: int) -> Family:
     """For D1 in units of D2/std, in which a stationary process has a mean slope of −1."""
     ends, processes = _processes(low, high, size - 4, (0.5, 1.5, 4.0), (0.35, 0.7, 1.3))
     cubics = [((0.0, 0.0), 0.4), ((0.05, 0.02), 0.2), ((0.2, 0.2), 0.2), ((0.7, 1.0), 0.2)]
-    return _family(ends, True, [((0.8, 1.6, *c), weight) for c, weight in cubics], processes)
+    family = _family(ends, True, [((1.2, 2.0, *c), weight) for c, weight in cubics], processes)
+    # Far from equilibrium, as on a trend or in a relaxation, the drift is many times larger.
+    shapes = family.variances.reshape(len(cubics), len(processes), size)[::2, :3:2].reshape(
+        -1, size
+    )
+    large = np.concatenate([shapes * factor**2 for factor in (8, 64, 512, 4096)])
+    return family._replace(
+        variances=np.concatenate([family.variances, large]),
+        log_weights=np.append(family.log_weights, np.full(len(large), np.log(0.001))),
+    )
 
 
 def diffusion_family(low: float, high: float, size: int) -> Family:

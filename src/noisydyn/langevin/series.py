@@ -117,7 +117,7 @@ def check_steps(count: float, lag: int) -> None:
 
 
 def _tame(values: Array, lag: int) -> tuple[float, float, int]:
-    """Turn wild samples into gaps. Returns the range of the others, and the number dropped."""
+    """Turn wild samples and flat stretches into gaps. Returns the range of the others, and the number dropped."""
     levels, steps = _probe(values, lag, 1 + len(values) // _PROBES)
     if len(levels) < _PROBES // 8:  # short, or mostly gaps
         levels, steps = _probe(values, lag, 1)
@@ -128,11 +128,15 @@ def _tame(values: Array, lag: int) -> tuple[float, float, int]:
     skipped = 2 + len(levels) // 200
     low, high = float(levels[skipped]), float(levels[-1 - skipped])
     leap = 3 * steps[-3 - len(steps) // 100] if len(steps) > 4 else np.inf
-    reach = 2 * (high - low) or np.inf
+    if low == high:
+        check_samples(values)
+        raise InputError("The data are constant but for a few samples. Pick another channel.")
+    reach = 2 * (high - low)
+    flat = _drop_flat(values, 50 * len(levels) // max(len(steps), 1))
     low, high, dropped = _drop_wild(values, low - reach, high + reach, leap)
     if not 0 < high - low < np.inf:
         check_samples(values)
-    return low, high, dropped
+    return low, high, dropped + flat
 
 
 @jit
@@ -153,27 +157,48 @@ def _probe(values: Array, lag: int, stride: int) -> tuple[Array, Array]:
 
 
 @jit
+def _drop_flat(values: Array, longest: int) -> int:
+    """Drop runs of one value that are longer than this, as a dropout or a clipped stretch is."""
+    dropped = stop = 0
+    for i in range(0, len(values) - 1, longest // 2):
+        if i >= stop and values[i] == values[i + 1]:
+            first = stop = i
+            while first > 0 and values[first - 1] == values[i]:
+                first -= 1
+            while stop < len(values) and values[stop] == values[i]:
+                stop += 1
+            if stop - first > longest:
+                values[first:stop] = np.nan
+                dropped += stop - first
+    return dropped
+
+
+@jit
 def _drop_wild(values: Array, floor: float, ceiling: float, leap: float) -> tuple[float, ...]:
     """Drop what lies beyond the fences, and spikes: a leap away from most of the neighbours."""
     low, high, dropped = np.inf, -np.inf, 0
-    before = np.nan
-    for i in range(len(values)):
-        value = values[i]
-        if not (low <= value <= high and abs(value - before) <= leap):  # the rare path
+    for first in range(0, len(values), 128):
+        block, unusual = values[max(first - 1, 0) : first + 129], 0
+        for i in range(len(block) - 1):  # without branches, so that it runs on whole vectors
+            value = block[i + 1]
+            unusual += not (low <= value) & (value <= high) & (abs(value - block[i]) <= leap)
+        for i in range(first, min(first + 128, len(values)) if unusual else 0):
+            value = values[i]
             if np.isinf(value):
                 return -np.inf, np.inf, dropped
             if value < floor or value > ceiling or _is_spike(values, i, leap):
-                values[i] = value = np.nan
+                values[i] = np.nan
                 dropped += 1
             elif not np.isnan(value):
                 low, high = min(low, value), max(high, value)
-        before = value
     return low, high, dropped
 
 
 @jit(inline="always")
 def _is_spike(values: Array, i: int, leap: float) -> bool:
     """Far from two thirds of the neighbours, in a stretch whose own steps are mostly small."""
+    if not _leaps(values, i, leap):
+        return False
     near = far = calm = rough = 0
     first = max(i - 8, 0)
     for j in range(first, min(i + 9, len(values))):
@@ -184,7 +209,7 @@ def _is_spike(values: Array, i: int, leap: float) -> bool:
             step = abs(values[j] - values[j - 1])
             calm += step <= leap / 4
             rough += step > leap / 4
-    return far >= 3 * near and calm > 2 * rough and _leaps(values, i, leap)
+    return far >= 3 * near and calm > 2 * rough
 
 
 @jit(inline="always")

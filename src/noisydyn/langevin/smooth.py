@@ -9,7 +9,7 @@ import numpy as np
 from noisydyn.core.jit import jit
 from noisydyn.core.types import Array, Mask
 from noisydyn.langevin import prior
-from noisydyn.langevin.moments import Moments, bin_moments, support
+from noisydyn.langevin.moments import Moments, bin_moments, response_units, support
 from noisydyn.langevin.prior import Family, Posterior, PosteriorCurves
 from noisydyn.langevin.series import Series
 
@@ -18,43 +18,37 @@ COARSE = 0.06  # the distortion of D2 up to which its first-order correction is 
 
 
 class Smooth(NamedTuple):
-    """Coefficients at the finite step of the data, with what is needed to judge them."""
+    """Coefficients at the data's finite step, and what that step adds to D1 and to log D2."""
 
     curves: PosteriorCurves
+    drift_shift: Array
+    log_shift: Array
     covered: Mask
     freedom: float
     tau: float
     moments: Moments
 
-    def step_error(self) -> tuple[Array, Array]:
-        """The first Itô–Taylor terms by which the finite step shifts D1 and log D2."""
-        x, d1, d2 = self.curves.x, self.curves.d1, self.curves.d2
-        span = np.ptp(x)
-        pull, push = d1 * self.tau / span, d2 / span * self.tau / span
-        pull1, push1 = np.gradient([pull, push], 1 / (len(x) - 1), axis=1)
-        pull2, push2 = np.gradient([pull1, push1], 1 / (len(x) - 1), axis=1)
-        drift = (pull * pull1 + push * pull2) / 2 * span / self.tau
-        return drift, pull1 + (pull * push1 / push + push2) / 2
-
+    @property
     def coarseness(self) -> float:
         """The mean share by which the finite step distorts D2."""
-        return float(self.curves.shares @ abs(self.step_error()[1]))
+        return float(self.curves.shares @ abs(self.log_shift))
 
     def at_zero_step(self) -> PosteriorCurves:
         """The curves with that distortion taken out, if it is small enough for that to be sound."""
-        if self.coarseness() > COARSE:
-            return self.curves
-        drift, diffusion = self.step_error()
         curves = self.curves
-        return replace(
-            curves, d1=curves.d1 - drift, d2=curves.d2 / np.exp(diffusion.clip(-0.5, 0.5))
-        )
+        if self.coarseness > COARSE:
+            return curves
+        d2 = curves.d2 / np.exp(self.log_shift)
+        # The shift is mostly τ·D1′, and so is as uncertain as that.
+        shift_root = np.gradient(curves.d1_root * self.tau, curves.x[1] - curves.x[0], axis=0)
+        d2_root = d2[:, None] * np.hstack([curves.d2_root / curves.d2[:, None], shift_root])
+        return replace(curves, d1=curves.d1 - self.drift_shift, d2=d2, d2_root=d2_root)
 
     def correlation(self, values: Array) -> tuple[float, float]:
         """The correlation of successive residuals, and its standard error."""
         curves = self.curves
-        scales = 1 / np.sqrt(2 * curves.d2 * self.tau)
-        return _correlation(values, curves.x, curves.d1 * self.tau, scales)  # type: ignore[no-any-return]
+        tables = curves.x, curves.d1 * self.tau, 1 / np.sqrt(2 * curves.d2 * self.tau)
+        return _correlation(values, *tables)  # type: ignore[no-any-return]
 
 
 def fit_smooth(series: Series) -> Smooth:
@@ -73,20 +67,35 @@ def fit_smooth(series: Series) -> Smooth:
     pulls, pushes = drifts.basis(z) * pull_unit, diffusions.basis(z)
     variance, diffusion = np.full(_NODES, typical), None
     for _ in range(2):
-        drift = prior.average(
-            drifts, pulls.T * (counts / variance) @ pulls, sums / variance @ pulls
-        )
+        weighted = pulls.T / variance
+        drift = prior.average(drifts, weighted * counts @ pulls, weighted @ sums)
         mean = pulls @ drift.mean
         scatter = (squares - mean * (2 * sums - mean * counts)).clip(1e-9 * typical * counts)
-        diffusion = _fit_variance(diffusions, pushes, moments, scatter, typical, diffusion)
-        variance = typical * np.exp(pushes @ diffusion.mean)
-    low, high = series.ranges[0]
-    d1, d1_root = prior.curve(pulls * ((high - low) / series.tau), drift)
-    d2 = variance * (high - low) * (high - low) / (2 * series.tau)
-    d2_root = d2[:, None] * prior.curve(pushes, diffusion)[1]
-    curves = PosteriorCurves(np.linspace(low, high, _NODES), shares, d1, d1_root, d2, d2_root)
-    freedom = drift.freedom + diffusion.freedom
-    return Smooth(curves, support(moments)[0], freedom, series.tau, moments)
+        drift_shift, log_shift = _step_shifts(mean, variance / 2)
+        # The prior is for D2 itself, so the finite step's share enters as an offset.
+        level = typical * np.exp(log_shift * (shares @ abs(log_shift) <= COARSE))
+        diffusion = _fit_variance(diffusions, pushes, moments, scatter, level, diffusion)
+        variance = _variance(level, pushes @ diffusion.mean)
+    (low, high), (d1_unit, d2_unit) = series.ranges[0], response_units(series)
+    d1, d1_root = prior.curve(pulls * d1_unit, drift)
+    d2, log_root = variance * d2_unit, prior.curve(pushes, diffusion)[1]
+    x = np.linspace(low, high, _NODES)
+    curves = PosteriorCurves(x, shares, d1, d1_root, d2, d2[:, None] * log_root)
+    shifts, freedom = (drift_shift * d1_unit, log_shift), drift.freedom + diffusion.freedom
+    return Smooth(curves, *shifts, support(moments)[0], freedom, series.tau, moments)
+
+
+def _step_shifts(pull: Array, push: Array) -> tuple[Array, Array]:
+    """The second Itô–Taylor terms of the mean and the log variance of a step, for coefficients per
+    step on the unit interval."""
+    pull1, push1 = np.gradient([pull, push], 1 / (_NODES - 1), axis=1)
+    pull2, push2 = np.gradient([pull1, push1], 1 / (_NODES - 1), axis=1)
+    log = pull1 + (pull * push1 / push + push2) / 2
+    return (pull * pull1 + push * pull2) / 2, log.clip(-0.7, 0.7)
+
+
+def _variance(level: Array, log: Array) -> Array:
+    return level * np.exp(log.clip(-25, 25))
 
 
 def _fit_variance(
@@ -94,7 +103,7 @@ def _fit_variance(
     basis: Array,
     moments: Moments,
     scatter: Array,
-    typical: float,
+    level: Array,
     before: Posterior | None,
 ) -> Posterior:
     """A gamma regression of the residuals' squares, with the log of the variance as its curve."""
@@ -102,7 +111,7 @@ def _fit_variance(
     variances = family.typical if before is None else before.variances + 1e-6 * family.typical
     c = np.zeros(len(variances)) if before is None else before.mean
     for _ in range(30):
-        variance = typical * np.exp(basis @ c)
+        variance = _variance(level, basis @ c)
         seen = scatter / variance
         # The larger of the expected and the observed curvature never overshoots.
         curvature = basis.T * np.maximum(counts, seen) @ basis / 2
