@@ -17,7 +17,7 @@ from noisydyn.filters import kalman
 from noisydyn.fitting.fit import Z95
 from noisydyn.fitting.forecast import Forecast
 from noisydyn.linear.modes import Mode
-from noisydyn.linear.poles import modes_of
+from noisydyn.linear.poles import modes_of, projection
 
 LONGEST = 10**9  # samples in a simulation or a forecast
 
@@ -129,6 +129,14 @@ class StateSpace(Stored):
         signal = kalman.smoothed(plant, weights, view)
         signal += self.mean + self._response(inputs, len(signal))
         return self._like_y(signal)
+
+    def components(self, y: Data) -> Array:
+        """Each mode's part of the smoothed signal: an array like ``y`` for each of ``modes``."""
+        plant, run = self._filter(self._columns(y), None, keep=2)
+        weights = kalman.whitened_twice(plant, run)
+        states = kalman.smoothed(plant, weights, np.eye(self.order, len(plant.A)))
+        views = (self.C @ projection(self.A, mode, self.fs) for mode in self.modes)
+        return np.array([self._like_y(states @ view.T) for view in views])
 
     def forecast(self, y: Data, steps: int, *, inputs: Data = None) -> Forecast:
         """The observations that follow ``y``. Any ``inputs`` cover ``y`` and the steps after it."""

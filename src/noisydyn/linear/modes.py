@@ -11,7 +11,7 @@ from noisydyn.fitting.fit import Z95
 from noisydyn.report.content import Table, cell, with_error
 
 FIGURES = ("frequency", "relaxation_time", "rms")
-_HIGHEST_HARMONIC = 6
+_HIGHEST_HARMONIC = 12
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -104,11 +104,19 @@ def _is_harmonic(mode: Mode, base: Mode) -> bool:
     half_width = 1 / (2 * math.pi * mode.relaxation_time)
     if not base.sharp or base.rms < 0.2 * mode.rms or half_width > 0.35 * base.frequency:
         return False
-    ratio = round(mode.frequency / base.frequency)
+    ratio, base_width = (
+        round(mode.frequency / base.frequency),
+        1 / (2 * math.pi * base.relaxation_time),
+    )
+    if half_width < 0.1 * base_width and not math.isinf(base.relaxation_interval[1]):
+        return False  # a harmonic is no steadier than its fundamental
     error = math.hypot(mode.frequency_stderr, ratio * base.frequency_stderr)
-    reach = max(0.01 * mode.frequency, half_width, 0 if math.isnan(error) else 3 * error)
+    drift = 0.03 if base.wandering or mode.wandering else 0.01
+    reach = max(drift * mode.frequency, half_width, 0 if math.isnan(error) else 3 * error)
     miss = abs(mode.frequency - ratio * base.frequency)
-    return 2 <= ratio <= _HIGHEST_HARMONIC and miss <= min(reach, 0.12 * base.frequency)
+    return 2 <= ratio <= _HIGHEST_HARMONIC and miss <= min(
+        reach, (0.06 + 6 * drift) * base.frequency
+    )
 
 
 def mode_headline(modes: Sequence[Mode]) -> dict[str, float]:

@@ -59,6 +59,15 @@ def modes_of(
     )
 
 
+def projection(A: Array, mode: Mode, fs: float) -> Array:
+    """The matrix that keeps a mode's part of the state."""
+    poles, vectors = np.linalg.eig(A)
+    pole = np.exp((2j * np.pi * mode.frequency - 1 / mode.relaxation_time) / fs)
+    nearest = np.argmin(np.abs(poles - (-pole if mode.alternating else pole)))
+    half = np.outer(vectors[:, nearest], np.linalg.pinv(vectors)[nearest]).real
+    return 2 * half if mode.frequency else half
+
+
 def _decompose(A: Array, P: Array, C: Array) -> tuple[np.ndarray, Array]:
     """The poles, and each one's term in the partial fractions of the channels' covariance."""
     poles, vectors = np.linalg.eig(A)

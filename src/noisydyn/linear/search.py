@@ -1,5 +1,6 @@
 """Maximum likelihood for the state space model, order by order."""
 
+import itertools
 import math
 from collections.abc import Callable, Iterator
 from functools import cached_property, partial
@@ -16,7 +17,9 @@ from noisydyn.linear.poles import STEP, neighbours
 from noisydyn.linear.sections import Layout
 from noisydyn.linear.starts import Point
 
-_SEARCHED = 2**17  # samples on which starts and orders are compared
+_SEARCHED = 2**16  # samples of one channel on which starts and orders are compared
+_SECANTS = 4
+_NEAR = 2.0  # a step that gains less log-likelihood than this measures the local curvature
 _HEAT = 6  # iterations that every start gets; then only the best goes on
 _BEHIND = 100.0  # log-likelihood that the order below is not expected to make up
 _COUPLING_GAIN = 3.0  # log-likelihood that coupling must add, since it blurs what a mode is
@@ -38,19 +41,56 @@ class Solution(NamedTuple):
         """The log-likelihood of the standardised data."""
         return self.optimum.value if math.isfinite(self.optimum.value) else -math.inf
 
+    def is_exact(self, count: int) -> bool:
+        """Whether only the limit on relaxation times keeps ``count`` samples from a perfect fit."""
+        poles, low, high = (
+            self.layout.split(x)[0][:, 0] for x in (self.point.x, *self.layout.bounds)
+        )
+        return self.value > 4 * count and bool(np.any((poles <= low) | (poles >= high)))
+
+
+def with_secants(score: Callable[[Array], Score]) -> Callable[[Array], Score]:
+    """``score``, with its information corrected by how the gradient changed over the last steps.
+
+    Where the model is not quite right, as with any real recording, Fisher's information is not the
+    curvature, and scoring crawls. The corrections are those of BFGS, damped as Powell's.
+    """
+    path: list[tuple[float, Array, Array]] = []
+
+    def corrected(x: Array) -> Score:
+        value, gradient, information = score(x)
+        if not math.isfinite(value + information.sum()) or (path and value <= path[-1][0]):
+            return value, gradient, information
+        path.append((value, x, gradient))
+        for (old, start, slope), (new, end, later) in itertools.pairwise(path[-_SECANTS - 1 :]):
+            step, change = end - start, slope - later
+            expected = information @ step
+            curvature, found = step @ expected, step @ change
+            if new - old < _NEAR and curvature > 1e-12:
+                if found < 0.2 * curvature:
+                    change = expected + (change - expected) * (
+                        0.8 * curvature / (curvature - found)
+                    )
+                information = information + change[:, None] * (change / (step @ change))
+                information -= expected[:, None] * (expected / curvature)
+        return value, gradient, information
+
+    return corrected
+
 
 def richest_part(z: Array) -> slice:
     """The stretch to search on: of those with the most valid samples, the one whose variance is
     nearest to the whole record's."""
-    if len(z) <= _SEARCHED:
+    size = max(_SEARCHED // z.shape[1] ** 2, 2**12)  # a score's cost grows so with the channels
+    if len(z) <= 1.5 * size:
         return slice(None)
 
     def merit(part: slice) -> tuple[float, float]:
         valid = np.mean(~np.isnan(z[part]), axis=0).min()
         return round(valid, 1), -abs(math.log(np.nanvar(z[part]) + 1e-300)) if valid else -math.inf
 
-    firsts = np.linspace(0, len(z) - _SEARCHED, 2 * len(z) // _SEARCHED).astype(int)
-    return max((slice(start, start + _SEARCHED) for start in firsts), key=merit)
+    firsts = np.linspace(0, len(z) - size, 2 * len(z) // size).astype(int)
+    return max((slice(start, start + size) for start in firsts), key=merit)
 
 
 class Search:
@@ -83,7 +123,8 @@ class Search:
         lower, upper = start.layout.bounds
         limits = {"lower": lower, "upper": upper, "iterations": iterations, "tolerance": tolerance}
         return Solution(
-            start.layout, maximize(partial(self.score, start.layout), start.x, **limits)
+            start.layout,
+            maximize(with_secants(partial(self.score, start.layout)), start.x, **limits),
         )
 
     def score(self, layout: Layout, x: Array) -> Score:
@@ -117,17 +158,23 @@ class Search:
             ]
         runs = [self.climb(point, _HEAT) for point in fresh]
         lead = max((run.value for run in runs), default=-math.inf)
-        first = self.climb(nested, 1)
-        runs.append(self.climb(first.point, _HEAT) if first.value > lead - _BEHIND else first)
-        return self._settle(max(runs, key=lambda run: run.value))
+        runs.append(self.climb(nested, 0))
+        if runs[-1].value > lead - _BEHIND:
+            runs[-1] = self.climb(nested, _HEAT)
+        best, *others = sorted(runs, key=lambda run: -run.value)
+        best = self._settle(best)
+        for run in others:
+            if not run.optimum.converged and run.value + 2 * self._promise(run) > best.value + 1:
+                best = max(best, self._settle(run), key=lambda run: run.value)
+        return best
 
     def _settle(self, solution: Solution) -> Solution:
         """Climb on for as long as that could change which order wins."""
-        for _ in range(20):
+        for _ in range(8):
             if solution.optimum.converged:
                 break
             before, solution = solution, self.climb(solution.point, 2 * _HEAT)
-            if not solution.value > before.value + 0.05:
+            if not solution.value > before.value + 0.1:
                 break
         return solution
 
@@ -135,22 +182,28 @@ class Search:
         """Independent sections, unless the data clearly ask for a spectrum beyond their reach."""
         if not free.layout.by_variance or free.layout.order < 3:
             return free
-        points = [starts.coupled(free.point)] if self._is_held_back(free) else []
+        held_back = self._promise(free, any_weights=True) > _COUPLING_GAIN
+        points = [starts.coupled(free.point)] if held_back else []
         if any(each.layout.coupled for each in lower):
             points += [point for point in self._next_starts(lower) if point.layout.coupled]
         if not points:
             return free
         best = self._race(points)
-        return free if free.value >= max(best.value - _COUPLING_GAIN, lower[-1].value) else best
+        needed = _COUPLING_GAIN if free.value >= lower[-1].value else 0.0
+        return best if best.value > free.value + needed else free
 
-    def _is_held_back(self, solution: Solution) -> bool:
-        """The score test of the bounds on the sections' weights."""
+    def _promise(self, solution: Solution, any_weights: bool = False) -> float:
+        """What a Newton step would gain; with ``any_weights``, if those had no bounds."""
+        if solution.value == -math.inf:
+            return 0.0
         layout, x = solution.point
         _, gradient, information = self.score(layout, x)
         held = (x <= layout.bounds[0]) | (x >= layout.bounds[1])
-        layout.split(held)[0][:, 1] = False
+        layout.split(held)[0][:, 1] &= not any_weights
         gradient, information = gradient[~held], information[np.ix_(~held, ~held)]
-        return bool(gradient @ covariance(information) @ gradient > 2 * _COUPLING_GAIN)
+        return float(
+            gradient @ covariance(information + 1e-3 * np.eye(len(gradient))) @ gradient / 2
+        )
 
     @cached_property
     def _coefficients(self) -> np.ndarray:
@@ -161,5 +214,7 @@ class Search:
         if point.layout.order or point.layout.inputs:
             plant, y = self.undriven(point)
             run = kalman.kalman_filter(plant, y, np.zeros(y.shape[1]), keep=1)
-            residuals = starts.fourier(run.errors / np.sqrt(run.variances))
+            # Without any noise, rounding can leave a variance below zero.
+            variances = np.where(run.variances > 0, run.variances, np.nan)
+            residuals = starts.fourier(run.errors / np.sqrt(variances))
         return starts.find_bumps(self._coefficients, residuals, 2 - at_ends, at_ends=at_ends)

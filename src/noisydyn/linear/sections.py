@@ -11,7 +11,8 @@ and the inputs' direct gains. What the weights mean depends on the model:
   vanishes at zero frequency and not at Nyquist. Bounds on both keep the spectrum positive.
 - One channel, coupled: a single noise drives all sections, which reaches every spectrum of the
   order. The weights are the log of its gain, and then the signal's zeros, given like the poles.
-- Several channels: the loadings C of independent sections that have unit covariance.
+- Several channels: the loadings C of independent sections. The last parameters give each pair of
+  states the share of its noise that lies across the main direction.
 """
 
 import math
@@ -42,8 +43,12 @@ class Layout:
     @property
     def size(self) -> int:
         """The number of parameters."""
-        states = self.order * (1 + self.channels + self.inputs)
+        states = self.order * (1 + self.channels + self.inputs) + self._second_noises
         return states + self.channels * (self.channels + 1) // 2 + self.channels * self.inputs
+
+    @property
+    def _second_noises(self) -> int:
+        return self.order // 2 if self.channels > 1 else 0
 
     @property
     def by_variance(self) -> bool:
@@ -74,6 +79,8 @@ class Layout:
         # Several channels need some noise in each, since there may be fewer sections than them.
         low_rest[: self.channels] = 0 if self.channels == 1 else 1e-6
         high_rest[: self.channels] = largest
+        last = slice(self.size - self._second_noises, None)
+        lower[last], upper[last] = 0, 0.5
         return lower, upper
 
     def _root_bounds(self, count: int) -> Array:
@@ -216,6 +223,11 @@ def _fill(
         for i in range(order):
             for j in range(i - i % 2, min(i - i % 2 + 2, order)):
                 Q[s, i, j] = noise[i] * noise[j]
+        for pair in range(order // 2 if channels > 1 else 0):
+            i, across = 2 * pair, stack[s, stack.shape[1] - order // 2 + pair]
+            moved = across * (Q[s, i + 1, i + 1] - Q[s, i, i])
+            Q[s, i, i], Q[s, i + 1, i + 1] = Q[s, i, i] + moved, Q[s, i + 1, i + 1] - moved
+            Q[s, i, i + 1] = Q[s, i + 1, i] = (1 - 2 * across) * Q[s, i, i + 1]
         at = order * width + channels
         for j in range(channels):  # the noise is L·diag·Lᵀ, with L among the loadings
             level = floor * math.expm1(stack[s, order * width + j])

@@ -144,10 +144,15 @@ def _inserted(point: Point, at: int, rows: Array, bump: Bump | None = None) -> P
     table, rest = layout.split(point.x.copy())
     if bump is not None and layout.order == 0:  # so far the noise has stood in for everything
         noise = layout.floor * np.expm1(rest[: layout.channels])
-        left = np.maximum(noise - np.abs(bump.amplitude) ** 2, 0.05 * noise)
-        rest[: layout.channels] = layout.variance_parameter(np.sqrt(left * layout.floor))
-    x = np.concatenate([table[:at], rows, table[at:], rest], axis=None)
-    return Point(replace(layout, order=layout.order + len(rows)), x)
+        left = np.maximum(noise - np.abs(bump.amplitude) ** 2, 0.01 * noise)
+        rest[: layout.channels] = layout.variance_parameter(left)
+    return _assembled(layout, np.concatenate([table[:at], rows, table[at:]]), rest)
+
+
+def _assembled(layout: Layout, table: Array, rest: Array) -> Point:
+    grown = replace(layout, order=len(table))
+    second_noise = np.zeros(grown.size - table.size - len(rest))
+    return Point(grown, np.concatenate([table, rest, second_noise], axis=None))
 
 
 def padded(point: Point) -> Point:
@@ -165,8 +170,7 @@ def padded(point: Point) -> Point:
     rows[:, 0], rows[:, weights] = (angle, 0), np.outer([-cos, sin], table[-1, weights])
     if layout.by_variance:
         rows[:, 1] = table[-1, 1], sin**2
-    x = np.concatenate([table[:-1], rows, rest], axis=None)
-    return _with_zeros(Point(replace(layout, order=layout.order + 1), x), point, [0.0])
+    return _with_zeros(_assembled(layout, np.concatenate([table[:-1], rows]), rest), point, [0.0])
 
 
 def coupled(point: Point) -> Point:
@@ -177,8 +181,7 @@ def coupled(point: Point) -> Point:
     P = kalman.kalman_filter(plant, np.zeros((2000, 1)), np.zeros(1)).covariance
     c, x = C[0], point.x.copy()
     variance = c @ P @ c + plant.R[0]
-    zeros = np.linalg.eigvals(A - np.outer(P @ c / variance, c @ A))
-    zeros = zeros[np.arange(len(A)) != np.argmin(np.abs(zeros) + (zeros.imag != 0))]
+    zeros = np.roots(np.poly(A - np.outer(P @ c / variance, c @ A)).real[:-1])
     zeros *= np.minimum(1, _INSIDE / (np.abs(zeros) + 1e-300))
     layout.split(x)[0][:, 1] = math.log(variance) / 2, *root_parameters(zeros)
     return Point(replace(layout, coupled=True), x)

@@ -2,26 +2,27 @@
 
 import itertools
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, ClassVar
 
 import numpy as np
 
-from noisydyn.core.door import as_channels, check_samples, standardize
-from noisydyn.core.errors import InputError, check_choice, check_count
+from noisydyn.core.door import as_channels
+from noisydyn.core.errors import check_choice, check_count
 from noisydyn.core.signal import Signal
 from noisydyn.core.types import Array, Data
-from noisydyn.filters.kalman import stationary_covariance
+from noisydyn.filters.kalman import respond, stationary_covariance
 from noisydyn.fitting.errors import covariance
 from noisydyn.linear.em import improve_by_em
 from noisydyn.linear.model import StateSpace, check_inputs, stack_channels
-from noisydyn.linear.modes import Mode, mode_parameters
+from noisydyn.linear.modes import Mode, arrange, mode_parameters
 from noisydyn.linear.poles import modes_of, neighbours, standard_errors
 from noisydyn.linear.results import FilterFit
 from noisydyn.linear.search import Search, Solution, richest_part
 from noisydyn.linear.sections import Layout
 from noisydyn.linear.starts import Point
+from noisydyn.linear.units import Units, matrices, standardized, thinned
 from noisydyn.linear.wander import mark_wandering
 from noisydyn.plots import panels
 from noisydyn.plots.figure import Panel
@@ -29,7 +30,6 @@ from noisydyn.report.content import Section, with_error
 
 _HIGHEST = 40
 _HIGHEST_CHOSEN = 10
-_MOST_CHANNELS = 16
 _SHOWN = 3  # channels that get panels
 
 
@@ -55,10 +55,9 @@ class StateSpaceFit(FilterFit[StateSpace]):
         return y.reshape(len(y), -1)[:, 0]
 
     def _candidates(self) -> list[tuple[int, Any, float]]:
-        inputs = 0 if self.inputs is None else self.inputs.shape[1]
-        each = 1 + len(self.signals) + inputs
+        channels, inputs = len(self.signals), 0 if self.inputs is None else self.inputs.shape[1]
         return [
-            (model.order, model, self.parameter_count + each * (model.order - self.order))
+            (model.order, model, Layout(model.order, channels, inputs, 1, 1.0).size + channels)
             for model in self.candidates
             if model.order or not self.order
         ]
@@ -72,7 +71,7 @@ class StateSpaceFit(FilterFit[StateSpace]):
         ]
         said = [f"The observation noise has a standard deviation of {', '.join(noise)}."]
         if self.inputs is not None:
-            said.append("A mode's RMS amplitude leaves out what the measured inputs drive.")
+            said.append("Amplitudes include what the inputs drive; the model's spectrum does not.")
         shown = range(min(len(self.signals), _SHOWN))
         figure = [*map(self._series_panel, shown), *map(self._spectrum_panel, shown)]
         return [self._modes_section(*said)._replace(panels=figure), *self._order_sections()]
@@ -83,16 +82,6 @@ class StateSpaceFit(FilterFit[StateSpace]):
             panels.series(self.signals[channel], smoothed, label="without noise").draw(axes)
 
         return Panel("Recording", draw, wide=True)
-
-
-class _Units(NamedTuple):
-    """The way back from standardised data: y = mean + mixing·z, and likewise for the inputs."""
-
-    fs: float
-    mean: Array
-    mixing: Array
-    input_mean: Array
-    input_scale: Array
 
 
 def fit_state_space(
@@ -124,16 +113,24 @@ def fit_state_space(
     wanted = None if order is None else check_count("order", order, 0, _HIGHEST)
     signals = as_channels(y, fs=fs, dt=dt)
     drives = None if inputs is None else check_inputs(stack_channels(as_channels(inputs)))
-    z, u, units = _standardized(signals, drives, minimum=4 * (wanted or 0) + 8)
+    signals, thinning = thinned(signals) if len(signals) > 1 and drives is None else (signals, ())
+    z, u, units = standardized(signals, drives, minimum=4 * (wanted or 0) + 8)
     part = richest_part(z)
     search = Search(z[part], u[part], improve_by_em if method == "em" else None)
     tried, best = _choose(search, len(z), wanted)
+    whole = Search(z, u)
     if len(search.y) < len(z) or not best.optimum.converged:
-        best = Search(z, u).climb(best.point)
-    del z, search
+        best = whole.climb(best.point)
+    spread = covariance(whole.score(*best.point)[2])
+    del z, search, whole
 
-    modes, noise, noise_stderr = _figures(best, units)
-    model = _model(best.point, units, mark_wandering(modes, stack_channels(signals), units.fs))
+    modes, noise, noise_stderr = _figures(best.point, spread, units, u[part])
+    columns = stack_channels(signals)
+    if drives is None and any(mode.relaxation_time > signals[0].duration / 4 for mode in modes):
+        modes = _as_recorded(
+            _model(best.point, units, modes), columns[part], signals[0].duration / 4
+        )
+    model = _model(best.point, units, mark_wandering(modes, columns, units.fs))
     params, stderr = mode_parameters(model.modes)
     names = _noise_names(signals)
     return StateSpaceFit(
@@ -144,7 +141,7 @@ def fit_state_space(
         stderr=stderr | dict(zip(names, noise_stderr, strict=True)),
         parameter_count=best.layout.size + len(signals),
         converged=best.optimum.converged,
-        notes=_notes(best, model, wanted),
+        notes=thinning + _notes(best, model, wanted),
         options={"order": order, "method": method},
         order=model.order,
         candidates=tuple(
@@ -153,41 +150,6 @@ def fit_state_space(
         ),
         inputs=drives,
     )
-
-
-def _standardized(
-    signals: list[Signal], drives: Array | None, minimum: int
-) -> tuple[Array, Array, _Units]:
-    """Channels and inputs of unit variance. Channels that share their gaps become their principal
-    components, so that the fit does not depend on how a sensor is turned."""
-    if len(signals) > _MOST_CHANNELS:
-        raise InputError(f"There are {len(signals)} channels. Pick at most {_MOST_CHANNELS}.")
-    z, mean, scale = _standardized_columns(stack_channels(signals), minimum)
-    u, input_mean, input_scale = np.zeros((len(z), 0)), np.zeros(0), np.zeros(0)
-    if drives is not None:
-        if len(drives) != len(z):
-            raise InputError(f"The inputs have {len(drives):,} samples. Give {len(z):,} of each.")
-        u, input_mean, input_scale = _standardized_columns(drives, minimum)
-    mixing = np.diag(scale)
-    if len(signals) > 1:
-        gaps = np.isnan(z)
-        whole = z[~gaps.any(axis=1)]
-        if len(whole) > 4 * len(signals) and np.linalg.cond(whole.T @ whole) > 1e12:
-            raise InputError("One channel is a copy or a sum of others. Leave it out.")
-        if (gaps == gaps[:, :1]).all():
-            axes, sizes, _ = np.linalg.svd(
-                mixing @ np.linalg.cholesky(whole.T @ whole / len(whole))
-            )
-            z, mixing = z @ (mixing @ axes / sizes), axes * sizes
-    return z, u, _Units(signals[0].rate, mean, mixing, input_mean, input_scale)
-
-
-def _standardized_columns(columns: Array, minimum: int) -> tuple[Array, Array, Array]:
-    for column in columns.T:
-        check_samples(column, minimum)
-    values, means, scales = zip(*map(standardize, columns.T), strict=True)
-    joined = values[0][:, None] if len(values) == 1 else np.column_stack(values)
-    return joined, np.array(means), np.array(scales)
 
 
 def _choose(search: Search, length: int, wanted: int | None) -> tuple[list[Solution], Solution]:
@@ -201,46 +163,45 @@ def _choose(search: Search, length: int, wanted: int | None) -> tuple[list[Solut
         tried.append(solution)
         best = max(tried, key=lambda each: each.value - each.layout.size * math.log(count) / 2)
         # Two further orders have had the chance to add a relaxator or an oscillator.
-        if solution.layout.order >= min(best.layout.order + 2, highest):
+        if solution.layout.order >= min(best.layout.order + 2, highest) or best.is_exact(count):
             break
     return tried, best
 
 
-def _model(point: Point, units: _Units, modes: tuple[Mode, ...] | None = None) -> StateSpace:
-    A, Q, C, R, B, D = (matrix[0] for matrix in _matrices(point.layout, point.x[None], units))
+def _model(point: Point, units: Units, modes: tuple[Mode, ...] | None = None) -> StateSpace:
+    A, Q, C, R, B, D = (matrix[0] for matrix in matrices(point.layout, point.x[None], units))
     driven: dict[str, Any] = {"B": B, "D": D, "input_mean": units.input_mean} if D.size else {}
     return StateSpace(A, Q, C, R, units.fs, units.mean, estimated_modes=modes, **driven)
 
 
-def _matrices(layout: Layout, stack: Array, units: _Units) -> tuple[Array, ...]:
-    """A, Q, C, R, B and D in the user's units, for a stack of parameters."""
-    A, Q, C, R, B, D, _ = layout.systems(stack)
-    state, noise = slice(layout.order), slice(layout.order, None)
-    R = (
-        R[:, None]
-        if layout.channels == 1
-        else C[..., noise] @ Q[:, noise, noise] @ C[..., noise].mT
-    )
-    return (
-        A[:, state, state],
-        Q[:, state, state],
-        units.mixing @ C[..., state],
-        units.mixing @ R @ units.mixing.T,
-        B[:, state] / units.input_scale,
-        units.mixing @ D / units.input_scale,
-    )
-
-
-def _figures(solution: Solution, units: _Units) -> tuple[tuple[Mode, ...], Array, Array]:
+def _figures(
+    point: Point, spread: Array, units: Units, u: Array
+) -> tuple[tuple[Mode, ...], Array, Array]:
     """The modes, the noise levels and their standard errors."""
-    spread = covariance(solution.optimum.information)
-    A, Q, C, R, _, _ = _matrices(solution.layout, neighbours(solution.optimum.x), units)
+    A, Q, C, R, B, _ = matrices(point.layout, neighbours(point.x), units)
+    P, order = stationary_covariance(A, Q), point.layout.order
+    for k in range(len(A) if u.size else 0):  # a mode's amplitude includes what the inputs drive
+        driven = respond(A[k], B[k] * units.input_scale, np.eye(order), u, np.zeros(order))
+        P[k] += driven.T @ driven / len(u)
     variances = R.diagonal(axis1=1, axis2=2)
     errors = standard_errors(variances, spread)
     noise = np.sqrt(variances[0])
     # A root's delta-method error is infinite at zero, and this form of it is not.
     noise_stderr = errors / np.maximum(2 * noise, np.sqrt(errors) + 1e-300)
-    return modes_of(A, stationary_covariance(A, Q), C, units.fs, spread), noise, noise_stderr
+    return modes_of(A, P, C, units.fs, spread), noise, noise_stderr
+
+
+def _as_recorded(model: StateSpace, columns: Array, slow: float) -> tuple[Mode, ...]:
+    """The modes, with the amplitude that the record shows for those that relax more slowly than
+    ``slow``. The record says next to nothing about their variance in the long run."""
+    parts = model.components(columns).reshape(len(model.modes), *columns.shape)
+    sizes = np.sqrt(parts.var(axis=1).sum(axis=1)).tolist()
+    return arrange(
+        replace(mode, rms=size, rms_stderr=mode.rms_stderr * size / mode.rms)
+        if mode.relaxation_time > slow and mode.rms > 0
+        else mode
+        for mode, size in zip(model.modes, sizes, strict=True)
+    )
 
 
 def _noise_names(signals: list[Signal] | tuple[Signal, ...]) -> list[str]:

@@ -10,15 +10,15 @@ from dataclasses import replace
 import numpy as np
 
 from noisydyn.core.types import Array
-from noisydyn.linear.modes import Mode
+from noisydyn.linear.modes import Mode, arrange
 
 _CRITICAL = 2.33  # each of the two one-sided tests is at 1%
 _LONGEST = 2**20  # more samples add no power that matters
 
 
 def mark_wandering(modes: Iterable[Mode], values: Array, fs: float) -> tuple[Mode, ...]:
-    """The modes with ``wandering`` set. ``values`` is one channel, or has a column for each."""
-    return tuple(replace(mode, wandering=is_wandering(values, mode, fs)) for mode in modes)
+    """The modes, flagged and arranged. ``values`` is one channel, or has a column for each."""
+    return arrange(replace(mode, wandering=is_wandering(values, mode, fs)) for mode in modes)
 
 
 def is_wandering(values: Array, mode: Mode, fs: float) -> bool:
