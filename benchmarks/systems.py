@@ -82,3 +82,10 @@ def _van_der_pol(mu, h, kicks):
             x += v * h
         path[i] = x
     return path
+
+
+def logistic(rng, n):
+    x = [rng.uniform(0.1, 0.9)]
+    for _ in range(n + 200):
+        x.append(3.9 * x[-1] * (1 - x[-1]))
+    return np.array(x[-n:])

@@ -1,5 +1,7 @@
 """What the fitted families add to the verdict."""
 
+import dataclasses
+import math
 from collections.abc import Callable
 from functools import partial
 from typing import Any, NamedTuple
@@ -8,10 +10,12 @@ import numpy as np
 
 from noisydyn.core.errors import InputError
 from noisydyn.core.signal import Signal
+from noisydyn.core.types import Array
 from noisydyn.linear import fit_ar, fit_damped_sinusoids, fit_state_space
 from noisydyn.maps import fit_expar, fit_map
 from noisydyn.report.content import cell, p_value
 from noisydyn.stats import whiteness
+from noisydyn.stats.spectra import bridged
 from noisydyn.workflows.comparison import ModelScore, rank
 
 Estimators = dict[str, Callable[[Signal], Any]]
@@ -29,7 +33,10 @@ MAPS: Estimators = {
 }
 # It has no formula, so it finds the structure that the others lack.
 RIVAL: Estimators = {_LOCAL: partial(fit_map, order=4, basis="local_linear", size=60)}
-_FEWEST_CYCLES = 80  # in fewer, chaos passes for a noisy cycle
+_FEWEST_CYCLES = 35  # in fewer, chaos passes for a noisy cycle
+_DECISIVE = (
+    30.0  # log-likelihood; the filter's own approximation costs a chaotic map up to half that
+)
 
 
 class Contest(NamedTuple):
@@ -70,26 +77,50 @@ def ranking(held: Contest, nonlinear: bool) -> list[str]:
     return [said if nonlinear else f"{said} A distortion in the measurement would explain that."]
 
 
-def noise_source(held: Contest, cycles: float) -> tuple[str, str]:
-    """The kind of a nonlinear signal, and the reason.
+def noise_source(signal: Signal, held: Contest, period: float, seed: int) -> tuple[str, str]:
+    """The kind of a nonlinear signal whose cycles last ``period`` samples, and the reason.
 
     Whatever a model misses counts as its dynamical noise. So that noise is believed only where two
-    past values are enough, which rules out a chaotic flow, and a model without a formula is worse.
+    past values are enough, which rules out a chaotic flow, and nothing more can be predicted.
     """
     name = held.scores[0].model if held.scores else ""
     fit, open_ = held.fits.get(name), "so dynamical noise can't be told from a wrong model."
     if not (fit and name in MAPS and fit.converged and held.trails(_LOCAL)):
         return "nonlinear", f"No small nonlinear model stands out, {open_}"
     if whiteness(fit.standardized_residuals).p < 1e-4:
-        return "nonlinear", f"That model's residuals are not white, {open_}"
-    p, unit = fit.process_noise_p, f" {fit.signal.unit}".rstrip()
+        return "nonlinear", f"The best nonlinear model's residuals are not white, {open_}"
+    unit = f" {signal.unit}".rstrip()
     kicks, noise = (cell(fit.params[each]) + unit for each in ("process_noise_std", "noise_std"))
-    beside = f"({p_value(p)}), beside observation noise of {noise}."
-    if p > 0.001 and all(held.trails(other) for other in held.fits if other != name):
-        return "nonlinear_deterministic", f"Its dynamical noise is consistent with zero {beside}"
-    if p <= 0.001 and fit.order <= 2 and cycles >= _FEWEST_CYCLES:
-        return "nonlinear_stochastic", f"That model needs dynamical noise of {kicks} {beside}"
+    beside = f"beside observation noise of {noise}."
+    if _loss_without_noise(fit.model, signal) < _DECISIVE:
+        alone = all(held.trails(other) for other in held.fits if other != name)
+        if alone and (p := fit.process_noise_p) > 0.001:
+            said = f"Its dynamical noise is consistent with zero ({p_value(p)}), {beside}"
+            return "nonlinear_deterministic", said
+    elif fit.order <= 2 and len(signal) >= _FEWEST_CYCLES * period:
+        run = np.where(
+            np.isnan(signal), np.nan, fit.model.simulate(len(signal), seed=seed, clip=True)
+        )
+        if _unpredictability(signal.values, period) < 0.87 * _unpredictability(run, period):
+            return "nonlinear", f"The data are more predictable than that model's runs, {open_}"
+        return "nonlinear_stochastic", f"The best model needs dynamical noise of {kicks}, {beside}"
     return "nonlinear", "The record is too short or too complex to tell noise from chaos."
+
+
+def _loss_without_noise(model: Any, signal: Signal) -> float:
+    """The log-likelihood that a map loses when its dynamical noise is switched off."""
+    if not (model.process_noise_std and model.noise_std):
+        return math.inf if model.process_noise_std > 1e-6 * np.nanstd(signal.values) else 0.0
+    silent = dataclasses.replace(model, process_noise_std=0.0)
+    return float(model.log_likelihood(signal) - silent.log_likelihood(signal))
+
+
+def _unpredictability(values: Array, period: float) -> float:
+    """The relative error of a local linear map on the means of quarter periods."""
+    step = max(round(period / 4), 1)
+    means = bridged(values)[: len(values) // step * step].reshape(-1, step).mean(1)
+    fit = fit_map(means, 4, basis="local_linear", size=30)
+    return float(fit.params["process_noise_std"] / means.std())
 
 
 def free_decay(signal: Signal) -> str:
@@ -97,7 +128,7 @@ def free_decay(signal: Signal) -> str:
     power = np.array([np.nanvar(part) for part in np.array_split(signal.values, 4)])
     if abs(np.log(power[0] / power[-1])) < 0.4 or not np.isfinite(power).all():
         return ""
-    left, p = np.nanvar(signal.values), 0.0
+    left = float(np.nanvar(signal.values))
     for count in range(1, 5):
         fit = fit_damped_sinusoids(signal, count)
         if fit.model.noise_std**2 > 0.9 * left:

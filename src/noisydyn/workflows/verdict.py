@@ -127,10 +127,11 @@ def _classify(signal: Signal, stationary: bool, seed: int, said: list[str]) -> d
     if lines and white > _WHITE and not nonlinear:
         kind, rest = "linear_deterministic", rest + sinusoids
         estimators = families.LINEAR | {"sinusoids": partial(fit_damped_sinusoids, count=lines)}
-    held = families.contest(signal.replace(values=mean + scale * rest), estimators)
+    signal = signal.replace(values=mean + scale * rest)
+    held = families.contest(signal, estimators)
     said += families.ranking(held, nonlinear)
     if nonlinear:
-        kind, reason = families.noise_source(held, _fastest(rest) * len(rest))
+        kind, reason = families.noise_source(signal, held, 1 / _fastest(rest), seed)
         if not stationary and _may_be_drift(rest, tests, seed):
             kind, reason = "undecided", "This stretch changes too, which could explain that."
         said.append(reason)
