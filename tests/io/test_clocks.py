@@ -62,6 +62,11 @@ def test_date_and_time_in_two_columns(read_text, separator):
     assert (signal.fs, signal.name) == (pytest.approx(50), "x")
 
 
+def test_spreadsheet_serials_of_a_logger(read_text):
+    (signal,) = read_text(table("timestamp,x", 45_000.5 + K / 96, X))
+    assert 1 / signal.fs == pytest.approx(900)
+
+
 def test_calendar_columns(read_text):
     days = pd.date_range("2023-12-01", periods=N)
     (signal,) = read_text(table("Year,Month,Day,x", days.year, days.month, days.day, X))

@@ -98,6 +98,17 @@ def test_gzip_and_any_extension(read_text):
     assert_allclose(read_text(gzip.compress(CLEAN.encode()), "a.b.xyz")["x"].values, X)
 
 
+def test_faults_far_down_a_large_file(read_text):
+    rows = BARE.splitlines() * 2000
+    rows[100_000:500_000:1000] = [""] * 400
+    rows[400_001] += ",a note"
+    rows[550_001] = "error,error"
+    values = read_text("\n".join(["Title", "x,y", *rows]))["y"].values
+    missing = [*range(100_000, 500_000, 1000), 550_001]
+    assert_array_equal(np.flatnonzero(np.isnan(values)), missing)
+    assert_allclose(values[-N:], Y)
+
+
 def test_units_row(read_text):
     recording = read_text("t,x,y\n[ms],mV,-\n" + lines("{k}0,{x},{y}"))
     assert [(s.unit, s.fs) for s in recording] == [("mV", 100), ("", 100)]

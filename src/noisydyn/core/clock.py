@@ -7,6 +7,7 @@ import numpy as np
 
 from noisydyn.core.errors import InputError
 from noisydyn.core.grid import SHORT, Grid, find_grid, grid_of, nearest_grid
+from noisydyn.core.jitter import SAMPLE
 from noisydyn.core.signal import Signal
 from noisydyn.core.types import Array
 from noisydyn.core.words import counted
@@ -120,9 +121,9 @@ def _ordered(clock: Clock, used: np.ndarray) -> tuple[Any, Array, list[str]]:
     times = times[rows]
     if len(times) == 0:
         raise InputError("No row has both a time and a value. Check the file's columns.")
-    steps = np.diff(times)
-    if not (steps < 0).any():
+    if not (times[1:] < times[:-1]).any():
         return rows, times, notes
+    steps = np.diff(times)
     rows = np.arange(len(used))[rows]
     if np.count_nonzero(steps < 0) > np.count_nonzero(steps > 0):
         rows, times, steps = rows[::-1], times[::-1], -steps[::-1]
@@ -167,20 +168,22 @@ def _check_no_restart(times: Array, rows: np.ndarray) -> None:
 
 
 def _grid(times: Array, clock: Clock, counter: Array | None, timing: Timing) -> Grid | None:
-    steps = np.diff(times)
-    if not steps.any():
+    if times[0] == times[-1]:
         return None
     long = len(times) >= SHORT
-    sampled = long and clock.unit == "s" and np.median(steps) <= 2
+    sampled = long and clock.unit == "s" and np.median(np.diff(times[:SAMPLE])) <= 2
     loose = clock.origin is not None or (clock.unit == "s" and len(times) >= 30)
     tolerance = 0.2 if loose and clock.certain else 0.03 if long else 0.01
     grid = find_grid(times, sampled=sampled, tolerance=tolerance)
-    if sampled and counter is not None and np.isfinite(counter).all():
+    even = grid is not None and grid.slots is None and grid.scatter < 0.1
+    if sampled and not even and counter is not None and np.isfinite(counter).all():
         grid = _by_counter(times, counter, grid)
     if grid is None and clock.unit == "s" and timing.fs:
         return nearest_grid(times, 1 / timing.fs)
-    if grid is None and sampled and (clock.certain or len(times) >= 1000) and _is_stream(steps):
-        return nearest_grid(times, np.mean(steps[steps <= 20 * np.mean(steps)]))
+    if grid is None and sampled and (clock.certain or len(times) >= 1000):
+        steps = np.diff(times)
+        if _is_stream(steps):
+            return nearest_grid(times, np.mean(steps[steps <= 20 * np.mean(steps)]) or steps.max())
     return grid
 
 
@@ -213,7 +216,7 @@ def _rate(grid: Grid, times: Array, clock: Clock, timing: Timing) -> float:
         return timing.fs
     stated = [rate for rate in timing.rates if clock.unit == "s" and _agree(rate, measured, slack)]
     # The last digits are the rounding of the stamps, and would make like files differ.
-    noise = max(4 * np.spacing(np.abs(times).max() + (clock.origin or 0)) / np.ptp(times), 1e-12)
+    noise = max(4 * np.spacing(abs(times[-1]) + (clock.origin or 0)) / count * measured, 1e-12)
     tidy = float(f"{measured:.6g}")
     return stated[0] if stated else tidy if _agree(tidy, measured, noise) else measured
 

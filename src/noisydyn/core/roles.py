@@ -10,6 +10,7 @@ from noisydyn.core import headings
 from noisydyn.core.clock import Clock, Timing
 from noisydyn.core.errors import InputError
 from noisydyn.core.grid import SHORT
+from noisydyn.core.jitter import SAMPLE
 from noisydyn.core.recording import match_name
 from noisydyn.core.stamps import Stamps, as_stamps
 from noisydyn.core.ticks import looks_like_epoch, numeric_clock, stamped_clock
@@ -42,7 +43,9 @@ class Roles:
         text = [at for at in range(len(columns)) if at not in numeric]
         self.stamps = {at: found for at in text if (found := as_stamps(columns[at].values))}
         self.marks = [at for at in text if at not in self.stamps and _holds_marks(columns[at])]
-        numeric = [at for at in numeric if columns[at].name or _valid(columns[at].values).size]
+        numeric = [
+            at for at in numeric if columns[at].name or not np.isnan(columns[at].values).all()
+        ]
         parts = self._calendar(numeric)
         found = self._clocks([at for at in numeric if at not in parts], by_shape)
         free = [at for at in numeric if at not in (*found, *parts) and not self._idle_clock(at)]
@@ -182,7 +185,8 @@ class Roles:
         if at in self.stamps:
             clock = stamped_clock(self.stamps[at])
         else:
-            ticks = np.where(np.isinf(column.values), np.nan, column.values)
+            endless = np.isinf(column.values)
+            ticks = np.where(endless, np.nan, column.values) if endless.any() else column.values
             clock = numeric_clock(ticks, column.name, column.unit, self.timing)
         where = repr(column.name) if column.name else f"in position {at}"
         return clock._replace(notes=(f"The clock is the column {where}.", *clock.notes))
@@ -199,7 +203,7 @@ def _holds_marks(column: Column) -> bool:
 
 def _runs_on(values: Array, share: float = 0.8) -> bool:
     """Whether the values move, and at least ``share`` of their moves go the same way."""
-    head = _valid(values[:20_000])
+    head = _valid(values[:SAMPLE])
     steps = np.diff(head if len(head) > 1 and np.ptp(head) else _valid(values))
     up, down = np.count_nonzero(steps > 0), np.count_nonzero(steps < 0)
     return max(up, down) >= max(share * (up + down), 1)

@@ -48,10 +48,10 @@ def as_stamps(values: np.ndarray) -> Stamps | None:
     sample = [str(cell).strip() for cell in values[:2000][pd.notna(values[:2000])][:50]]
     if sum(map(is_stamp, sample)) <= len(sample) / 2:
         return None
-    text = pd.Series(values, dtype=object)
+    text = pd.Series(values, dtype=object, copy=False)
     if re.match(r"\d{4}-\d\d-\d\d", sample[0]):
-        moments = pd.to_datetime(text, format="ISO8601", utc=True, errors="coerce")
-        if moments.count() >= 0.99 * text.count():
+        moments = pd.to_datetime(text, format="ISO8601", utc=True, errors="coerce", cache=False)
+        if not moments.hasnans or moments.count() >= 0.99 * text.count():
             return as_stamps(moments.dt.tz_localize(None).to_numpy())
     parts = text.astype(str).str.strip().str.extract(_STAMP)
     dated = parts[0].notna().any()

@@ -6,6 +6,7 @@ from noisydyn.core.clock import NO_CLOCK, Clock, Timing
 from noisydyn.core.errors import InputError
 from noisydyn.core.grid import SHORT
 from noisydyn.core.headings import SECONDS, YEARS, clock_unit, is_age, words
+from noisydyn.core.jitter import SAMPLE
 from noisydyn.core.stamps import DAY, Stamps
 from noisydyn.core.types import Array
 
@@ -35,7 +36,7 @@ def numeric_clock(ticks: Array, name: str, unit: str, timing: Timing) -> Clock:
         return _in_unit(ticks, found, name)
     step = _step(ticks)
     rates = [timing.fs] if timing.fs else timing.rates[:1]
-    whole = np.nanmax(ticks % 1) == 0
+    whole = not (ticks[:SAMPLE] % 1 > 0).any()
     if rates and whole:  # they count samples, or the ticks of some oscillator
         return Clock((ticks - np.nanmin(ticks)) / (_mean_step(ticks) * rates[0]), "s")
     if step == 1 and whole and np.nanmean(np.abs(np.diff(ticks)) == 1) > 0.8:
@@ -70,7 +71,7 @@ def _in_unit(ticks: Array, unit: str, name: str) -> Clock:
         return stamped_clock(Stamps(ticks * scale, "date"))
     if first > 100 * (np.nanmax(ticks) - first) or (first > 0 and unit in ("µs", "ns")):
         return Clock((ticks - first) * scale, "s", origin=first * scale)  # since some boot
-    return Clock(ticks * scale, "s")
+    return Clock(ticks if scale == 1 else ticks * scale, "s")
 
 
 def _calendar(ticks: Array, name: str, timing: Timing) -> Clock | None:
@@ -80,16 +81,24 @@ def _calendar(ticks: Array, name: str, timing: Timing) -> Clock | None:
     if dated and 1.5e7 < low <= high < 2.2e7:
         import pandas as pd
 
-        days = pd.to_datetime(pd.Series(ticks), format="%Y%m%d", errors="coerce").to_numpy()
+        days = pd.to_datetime(
+            [f"{tick:.0f}" for tick in ticks], format="%Y%m%d", errors="coerce"
+        ).to_numpy()
         seconds = (days - np.datetime64(0, "s")) / np.timedelta64(1, "s")
         return stamped_clock(Stamps(seconds, "date")) if np.isfinite(seconds).any() else None
-    if 1e4 < low <= high < 8e4 and (dated or (low > 3e4 and step < 2e-5)):
+    if 1e4 < low <= high < 8e4 and (dated or (low > 3e4 and _is_part_of_day(step))):
         return stamped_clock(Stamps((ticks - _SPREADSHEET_1970) * DAY, "date"))
     yearly = any(np.isclose(step, usual, rtol=0.05) for usual in (1, 1 / 2, 1 / 4, 1 / 12))
     few = len(ticks) < SHORT and step >= 1
     if 1500 <= low <= high <= 2110 and (yearly or few or dated) and timing.fs in (None, 1):
         return Clock(ticks, "year", notes=("The clock was taken for calendar years.",))
     return None
+
+
+def _is_part_of_day(step: float) -> bool:
+    """Whether the step is a usual one as a share of a day, and an odd one in seconds."""
+    usual = np.array([2, 5, 10, 15, 20, 30, 60, 120, 300, 600, 900, 1800, 3600])
+    return step < 2e-5 or bool(np.isclose(step * DAY, usual, rtol=0.002).any())
 
 
 def _by_rate(ticks: Array, timing: Timing) -> str | None:
@@ -106,7 +115,9 @@ def _epoch_unit(ticks: Array) -> str | None:
     for unit in _TICKS:
         scale = SECONDS[unit]
         if _EPOCH[0] < first * scale < _EPOCH[1]:
-            round_ = step % 60 == 0 if unit == "s" else np.nanmax(ticks % round(1 / scale)) == 0
+            round_ = (
+                step % 60 == 0 if unit == "s" else not (ticks[:SAMPLE] % round(1 / scale) > 0).any()
+            )
             slowest = {"s": 1e3, "ns": np.inf}.get(unit, 5e5)
             return unit if round_ or step < slowest else None
     return None
@@ -127,7 +138,7 @@ def _by_size(ticks: Array) -> str | None:
 
 def _repaired(ticks: Array) -> Array:
     """Undo a register's overflow, and blank single stamps that are far out of line."""
-    if not np.nanmin(np.r_[np.diff(ticks), 0]) < 0 or len(ticks) < SHORT:
+    if len(ticks) < SHORT or not (ticks[1:] < ticks[:-1]).any():
         return ticks
     step = _step(ticks)
     if not (ticks % 1 > 0).any():
@@ -151,7 +162,7 @@ def _unwrapped(ticks: Array, period: float, slack: float) -> Array:
 
 
 def _steps(ticks: Array) -> Array:
-    head = ticks[:20_000] if np.ptp(np.nan_to_num(ticks[:20_000])) else ticks
+    head = ticks[:SAMPLE] if np.ptp(np.nan_to_num(ticks[:SAMPLE])) else ticks
     return np.abs(np.diff(head[np.isfinite(head)]))
 
 

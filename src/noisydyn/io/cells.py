@@ -22,6 +22,8 @@ _NUMBERS = {
     ".": re.compile(_NUMBER.format(point=r"\.", digits="*", grouped=r"\d{1,3}([,' ]\d{3})+")),
     ",": re.compile(_NUMBER.format(point=",", digits="+", grouped=r"\d{1,3}([.' ]\d{3})+")),
 }
+Lines = range | np.ndarray
+
 _TRUTH = {"true": "1", "false": "0"}
 
 
@@ -61,19 +63,21 @@ def is_grouped(cell: str) -> bool:
     return bool(re.fullmatch(r"[-+]?[1-9]\d{0,2}[.,]\d{3}", cell))
 
 
-def to_column(name: str, unit: str, cells: np.ndarray, decimal: str, lines: np.ndarray) -> Column:
+def to_column(name: str, unit: str, cells: np.ndarray, decimal: str, lines: Lines) -> Column:
     """Numbers where the cells are numbers, else their text. ``lines`` number them for messages."""
     import pandas as pd
 
     if cells.dtype.kind != "O":
         return Column(name, cells.astype(float, copy=False), unit)
-    present = np.flatnonzero(pd.notna(cells))
-    sample = [_plain(str(cell)) for cell in cells[present[:: len(present) // 200 + 1]]]
+    some = cells[:: len(cells) // 200 + 1]
+    some = some[pd.notna(some)] if pd.notna(some).sum() > 20 else cells[pd.notna(cells)][:200]
+    decimal = decimal_mark([_plain(cell) for cell in some if isinstance(cell, str)], decimal)
+    sample = [_plain(cell) if isinstance(cell, str) else _stand_in(cell) for cell in some]
     sample = [cell for cell in sample if not _MISSING.fullmatch(cell)]
-    decimal = decimal_mark(sample, decimal)
     if sum(_number(cell, decimal) is not None for cell in sample) < len(sample) / 2:
         return Column(name, cells, unit)
     values = np.array(pd.to_numeric(cells, errors="coerce"), dtype=float)
+    present = np.flatnonzero(pd.notna(cells))
     redo = np.isnan(values[present])
     if decimal == ",":  # pandas would take 1.234 for a fraction
         redo |= [isinstance(cell, str) and "." in cell for cell in cells[present]]
@@ -87,7 +91,7 @@ def to_column(name: str, unit: str, cells: np.ndarray, decimal: str, lines: np.n
     return _with_findings(Column(name, values, unit), cells, bad, lines)
 
 
-def _with_findings(column: Column, cells: np.ndarray, bad: list[int], lines: np.ndarray) -> Column:
+def _with_findings(column: Column, cells: np.ndarray, bad: list[int], lines: Lines) -> Column:
     """A word is a missing sample, and so is a rare garbled number. Frequent ones are a fault."""
     garbled = [row for row in bad if re.search(r"\d", str(cells[row]))]
     if len(garbled) > len(cells) / 500:
@@ -99,6 +103,11 @@ def _with_findings(column: Column, cells: np.ndarray, bad: list[int], lines: np.
         note = f"Text stands for a number in {where}, and is taken as missing."
         return column._replace(notes=(note,))
     return column
+
+
+def _stand_in(cell: object) -> str:
+    """Text of the same kind as a cell that is a number or a date already."""
+    return "0" if isinstance(cell, int | float) else str(cell)
 
 
 def _number(cell: str, decimal: str) -> float | None:

@@ -68,8 +68,7 @@ def row_layout(rows: Sequence[Row], above: Sequence[str], separator: str = "") -
     data = [row for row in rows[first:] if any(row)]
     width = max(map(filled_width, data[:_BODY] + data[-_BODY:]), default=0)
     names, units = headings_of(rows[:first], above[:first], kinds.valued, width, separator)
-    cells = [cell for row in data[:_BODY] + data[-_BODY:] for cell in row[:200]]
-    decimal = _decimal(cells, data, separator)
+    decimal = find_decimal(data, separator) if separator else "."
     padding = [""] * (max(map(len, data), default=0) - len(names))
     rates = rates or stated_rates(rows[:first])
     return Layout(first, names + padding, units + padding, rates, decimal, separator)
@@ -119,12 +118,13 @@ def _is_one_column(lines: Sequence[str], body: list[str]) -> bool:
     )
 
 
-def _decimal(cells: list[str], data: list[Row], separator: str) -> str:
+def find_decimal(data: list[Row], separator: str) -> str:
     """The decimal mark. Raises if 1,234 may be one and a bit, or over a thousand."""
+    cells = [cell for row in data[:_BODY] + data[-_BODY:] for cell in row[:200]]
     marks = {mark for cell in cells if is_grouped(cell) for mark in ".," if mark in cell}
     usual = "," if marks == {","} and separator != "," else "."
-    if decimal_mark(cells, ".") == decimal_mark(cells, ",") or separator in ("", ","):
-        return decimal_mark(cells, usual)
+    if (needed := decimal_mark(cells, "")) or separator == ",":
+        return needed or usual
     for column in zip(*data[:200], strict=False):
         grouped = [cell for cell in column if is_grouped(cell)]
         hundreds = any(re.fullmatch(r"-?\d{3}", cell) for cell in column)

@@ -13,7 +13,7 @@ from noisydyn.core.roles import Column
 from noisydyn.core.table import tabulate
 from noisydyn.core.types import Array
 from noisydyn.io.cells import COMMENT, Kind, kind_of, to_column
-from noisydyn.io.layout import Layout, row_layout
+from noisydyn.io.layout import Layout, find_decimal, row_layout
 from noisydyn.io.limits import check_size
 
 _SUMMARY = re.compile(r"(?i)\W*(totals?|sum|summe|mean|average|avg|median|min|max|st\.?d\w*|sd)\b")
@@ -25,15 +25,24 @@ def from_rows(rows: Sequence[Sequence[Any]], timing: Timing) -> Recording:
     head = [[str(cell).strip() for cell in row] for row in rows[:1000]]
     layout = row_layout(head, ["\t".join(row) for row in head])
     check_size(channels=len(layout.names))
+    # Only cells of text have a decimal mark. Whole numbers beside them may hint at thousands.
+    typed = [list(map(_as_typed, row)) for row in rows[layout.first : layout.first + 200]]
+    layout = layout._replace(decimal=find_decimal(typed, ";"))
     cells = np.array(rows[layout.first :], dtype=object)
     cells[cells == ""] = None
     return from_cells(list(cells.T), layout, timing)
 
 
+def _as_typed(cell: Any) -> str:
+    whole = isinstance(cell, int | float) and cell % 1 == 0
+    return f"{cell:.0f}" if whole else cell.strip() if isinstance(cell, str) else ""
+
+
 def from_cells(cells: list[np.ndarray], layout: Layout, timing: Timing) -> Recording:
     """The columns of ``cells``, which begin at the layout's first row of data."""
     rows = _sample_rows(cells, layout)
-    lines = np.arange(len(cells[0]))[rows] + layout.first + 1
+    top = layout.first + 1
+    lines = range(top, top + len(cells[0]))[rows] if isinstance(rows, slice) else rows + top
     if len(lines) == 0:
         raise InputError("The table has no rows of data. Export the recording again.")
     extra = [""] * len(cells)
@@ -44,8 +53,7 @@ def from_cells(cells: list[np.ndarray], layout: Layout, timing: Timing) -> Recor
         )
     ]
     # A line that was garbled into more cells than the others makes no channel.
-    known = len(layout.names)
-    columns[known:] = [column for column in columns[known:] if not _is_stray(column)]
+    columns[1:] = [column for column in columns[1:] if not _is_stray(column)]
     notes = []
     if (series := _unwrapped(columns)) is not None:
         notes = ["The lines hold consecutive values of one channel, and were read row by row."]
@@ -57,8 +65,8 @@ def _sample_rows(cells: list[np.ndarray], layout: Layout) -> slice | np.ndarray:
     """All rows but comments, repeated headers and the footer. An empty row is a missing sample."""
     import pandas as pd
 
-    empty = pd.isna(cells[0])
-    for column in cells[1:]:
+    empty = np.ones(len(cells[0]), bool)
+    for column in sorted(cells, key=lambda column: column.dtype.hasobject):
         if empty.any():
             empty &= pd.isna(column)
     stop = len(empty) - int(np.argmin(empty[::-1])) if not empty.all() else 0
@@ -66,10 +74,12 @@ def _sample_rows(cells: list[np.ndarray], layout: Layout) -> slice | np.ndarray:
     if stop > 4 and empty[1:stop:2].all():
         keep[1::2] = False  # double spacing, as doubled line ends leave
     if cells[0].dtype.kind == "O":
-        text = pd.Series(cells[0][:stop], dtype=object)
-        mixed = text.map(type).eq(str).to_numpy()
-        words = text[mixed]
-        keep[mixed] &= ~(words.str.match(COMMENT) | (words == layout.names[0])).to_numpy(bool)
+        name = layout.names[0]
+        for row in np.flatnonzero(
+            np.isin(cells[0][:stop].astype("U1"), [*"#%/;!`", name[:1] or "#"])
+        ):
+            cell = str(cells[0][row])
+            keep[row] &= not (COMMENT.match(cell) or cell == name)
     for row in range(stop - 1, max(stop - _FOOTER, 0), -1):
         if keep[row] and not _is_footer([column[row] for column in cells], cells[0][0]):
             break
@@ -87,7 +97,9 @@ def _is_footer(row: list[Any], top: Any) -> bool:
 
 
 def _is_stray(column: Column) -> bool:
-    return column.values.dtype.kind == "f" and np.isnan(column.values).mean() > 0.99
+    if column.name or column.values.dtype.kind != "f" or not np.isnan(column.values[0]):
+        return False
+    return 0 < np.count_nonzero(~np.isnan(column.values)) < len(column.values) / 100
 
 
 def _unwrapped(columns: list[Column]) -> Array | None:

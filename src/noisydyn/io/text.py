@@ -3,6 +3,7 @@
 import gzip
 import io
 import re
+import warnings
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -13,20 +14,21 @@ from noisydyn.core.clock import Timing
 from noisydyn.core.errors import InputError
 from noisydyn.core.recording import Recording
 from noisydyn.io.layout import SPACES, Layout, find_separator, split, text_layout
-from noisydyn.io.limits import MOST_CHANNELS, check_size
+from noisydyn.io.limits import check_size
 from noisydyn.io.rows import from_cells, from_rows
 
 GZIP = b"\x1f\x8b"
 _HEAD_BYTES = 2**15
 _HEAD_LINES = (1000, 5000)  # enough for most preambles, and the most that is searched
 _LONGEST_LINE = 2**28
-_CHUNK_CELLS = 2**19
+_MOST_EXTRA = 500  # cells that a later line may have beyond those of the first lines
+_ENDS = ("\n", "\r\n")
 _ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_32", "cp1252", "latin_1"]
 
 
 def read_text(path: Path, timing: Timing) -> Recording:
     """Find the layout in the first lines, and let pandas parse the rest."""
-    with _open(path) as stream:
+    with open_text(path) as stream:
         lines = _head(stream)
         separator = find_separator(lines) if max(map(len, lines)) > 2000 else None
         if separator and _lies_sideways(lines, separator):
@@ -38,10 +40,11 @@ def read_text(path: Path, timing: Timing) -> Recording:
             return from_rows(list(map(list, zip(*rows, strict=True))), timing)
         layout = text_layout(lines)
         check_size(channels=len(layout.names))
-        return from_cells(_parse(stream, layout), layout, timing)
+        return from_cells(_parse(path, stream, layout), layout, timing)
 
 
-def _open(path: Path) -> io.TextIOWrapper:
+def open_text(path: Path) -> io.TextIOWrapper:
+    """The file as text in its own encoding, unpacked if it is gzipped."""
     from charset_normalizer import from_bytes
 
     with path.open("rb") as file:
@@ -85,44 +88,49 @@ def _lies_sideways(lines: Sequence[str], separator: str) -> bool:
     ) > max(300, 4 * len(lines))
 
 
-def _parse(stream: io.TextIOWrapper, layout: Layout) -> list[np.ndarray]:
+def _parse(path: Path, stream: io.TextIOWrapper, layout: Layout) -> list[np.ndarray]:
     """Each column, as floats where all of it is numbers and as objects otherwise."""
     import pandas as pd
 
+    # A column with some text in it is sorted out afterwards.
+    warnings.filterwarnings("ignore", category=pd.errors.DtypeWarning, module=__name__)
     width = len(layout.names)
     while True:
-        stream.seek(0)
-        for _ in range(layout.first):
-            stream.readline()
         try:
-            return _columns(stream, layout, width)
+            table = pd.read_csv(
+                **_source(path, stream, layout.first),
+                sep=r"\s+" if layout.separator == SPACES else layout.separator,
+                decimal="." if layout.separator == "," else layout.decimal,
+                header=None,
+                names=list(range(width)),
+                skip_blank_lines=False,
+                skipinitialspace=True,
+            )
         except pd.errors.ParserError as error:
             longer = re.search(r"Expected \d+ fields in line \d+, saw (\d+)", str(error))
-            if not longer or not width < int(longer[1]) <= MOST_CHANNELS:
+            if not longer or not width < int(longer[1]) <= len(layout.names) + _MOST_EXTRA:
                 raise InputError(
-                    "The table can't be split into cells, maybe for a quote that is never closed. "
-                    "Export it again."
+                    "The table can't be split into cells: a quote is never closed, or a line is "
+                    "far longer than the first ones. Export it again."
                 ) from error
-            width = max(int(longer[1]), width + (width - len(layout.names)))
+            width = max(int(longer[1]), 2 * width - len(layout.names))
+        else:
+            return [_taken(column) for _, column in table.items()]
 
 
-def _columns(stream: io.TextIOWrapper, layout: Layout, width: int) -> list[np.ndarray]:
-    import pandas as pd
+def _taken(column: Any) -> np.ndarray:
+    """The column's own array, which needs no copy since its table is dropped."""
+    values = np.asarray(column, float if column.dtype.kind in "biuf" else object)
+    values.flags.writeable = True
+    return values
 
-    parts: list[list[np.ndarray]] = [[] for _ in range(width)]
-    with pd.read_csv(
-        stream,
-        sep=r"\s+" if layout.separator == SPACES else layout.separator,
-        decimal="." if layout.separator == "," else layout.decimal,
-        header=None,
-        names=range(width),
-        skip_blank_lines=False,
-        skipinitialspace=True,
-        low_memory=False,
-        chunksize=max(_CHUNK_CELLS // width, 2000),
-    ) as chunks:
-        for chunk in chunks:
-            for part, (_, column) in zip(parts, chunk.items(), strict=True):
-                part.append(column.to_numpy(float if column.dtype.kind in "biuf" else object))
-            check_size(samples=len(parts[0]) * len(chunk))
-    return [np.concatenate(parts.pop(0)) for _ in range(width)]
+
+def _source(path: Path, stream: io.TextIOWrapper, skip: int) -> dict[str, Any]:
+    """How pandas gets the lines after the first ``skip``. Given a path, it parses in threads."""
+    stream.seek(0)
+    skipped = [stream.readline() for _ in range(skip)]
+    plain = stream.encoding == "utf-8-sig" and not isinstance(stream.buffer, gzip.GzipFile)
+    if not plain or any(line.count('"') % 2 for line in skipped) or stream.newlines not in _ENDS:
+        return {"filepath_or_buffer": stream}
+    options = {"skiprows": skip, "compression": None, "encoding_errors": "replace"}
+    return {"filepath_or_buffer": path.resolve(), **options}
