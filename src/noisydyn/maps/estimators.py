@@ -32,6 +32,10 @@ _ENGINES = {
     "ga_rls": "least_squares",
     "multiple_shooting": "likelihood",
 }
+_KICKED = (
+    "The data show dynamical noise, which biases multiple shooting beyond its standard errors. "
+    'Use method="auto".'
+)
 _ADVICE = {
     "likelihood": "The likelihood's maximum was not reached. Try a lower order or degree.",
     "ga_rls": 'The genetic algorithm missed the best gamma. Use method="profile".',
@@ -121,13 +125,13 @@ def shared_options(order: Any, max_order: Any, criterion: Any, seed: Any) -> dic
 
 def fit_fields(signal: Signal, options: Mapping[str, Any]) -> dict[str, Any]:
     """The fields of a parametric map's fit."""
-    rate, (z, mean, scale), asked = signal.rate, standardize(signal.values), options["method"]
+    (z, mean, scale), asked = _standardized(signal), options["method"]
     engine = _ENGINES.get(asked, asked)
     record, orders = _shared_rows(z, options, engine)
     basis = _basis(record, orders[-1], options)
     chosen, tried = choose(basis, orders, engine)
     best = complete(basis, z, chosen if options["order"] else basis.trimmed(chosen), mean / scale)
-    common = _common(signal, record, best.form.order, rate)
+    common = _common(signal, record, best.form.order, mean, scale)
 
     def build(estimate: Estimate) -> Any:
         process, noise = (scale * math.sqrt(each) for each in (estimate.process, estimate.noise))
@@ -135,7 +139,10 @@ def fit_fields(signal: Signal, options: Mapping[str, Any]) -> dict[str, Any]:
             estimate, mean, scale, process_noise_std=process, noise_std=noise, **common
         )
 
+    notes = basis.notes(best)
     if asked == "multiple_shooting":
+        if best.process > 2.33 * best.stderr[1] and best.process > 100 * EXACT:
+            notes += (_KICKED,)
         best = shoot(z, (build(best).smooth(signal.values) - mean) / scale, record.delay, best)
     method = basis.plain_method if asked in ("auto", "likelihood") else asked
     method = "likelihood" if best.filtered else method
@@ -151,7 +158,7 @@ def fit_fields(signal: Signal, options: Mapping[str, Any]) -> dict[str, Any]:
         "stderr": {name: error for name, (_, error) in pairs.items()},
         "parameter_count": best.parameter_count,
         "converged": best.converged,
-        "notes": basis.notes(best) + (() if best.converged else (_ADVICE[method],)),
+        "notes": notes + (() if best.converged else (_ADVICE[method],)),
         "options": options,
         "order_scores": () if options["order"] else basis.table(tried, scale),
     }
@@ -170,7 +177,7 @@ def rising_orders(values: Array, top: int, options: Mapping[str, Any]) -> tuple[
 
 
 def _local_fields(signal: Signal, options: Mapping[str, Any]) -> dict[str, Any]:
-    rate, (z, mean, scale) = signal.rate, standardize(signal.values)
+    z, mean, scale = _standardized(signal)
     shared, orders = _shared_rows(z, options, "least_squares")
     tried = [local.cross_validate(shared, order, options["size"], scale) for order in orders]
     score, size = min(tried, key=lambda each: getattr(each[0], options["criterion"]))
@@ -178,7 +185,7 @@ def _local_fields(signal: Signal, options: Mapping[str, Any]) -> dict[str, Any]:
     errors = local.left_out(record, record, order, size)
     variance = max(np.mean(errors**2), EXACT)
     level, error = _level(variance, np.std(errors**2) / math.sqrt(len(errors)), scale)
-    common = _common(signal, record, order, rate) | {"center": mean, "scale": scale}
+    common = _common(signal, record, order, mean, scale) | {"center": mean, "scale": scale}
     return {
         "model": local.local_linear(record, order, size, process_noise_std=level, **common),
         "signals": (signal,),
@@ -220,6 +227,11 @@ def _shared_rows(z: Array, options: Mapping[str, Any], method: str) -> tuple[Rec
     return record.excerpt(top), range(order or 1, top + 1)
 
 
+def _standardized(signal: Signal) -> tuple[Array, float, float]:
+    _ = signal.rate  # refuses uneven times before any work is done
+    return standardize(signal.values)
+
+
 def _kind(options: Mapping[str, Any]) -> type[Basis]:
     return _BASES.get(options["basis"], Exponentials)
 
@@ -229,15 +241,16 @@ def _basis(record: Record, top: int, options: Mapping[str, Any]) -> Basis:
     return _kind(options)(record, top, **{name: options[name] for name in names})
 
 
-def _common(signal: Signal, record: Record, order: int, rate: float) -> dict[str, Any]:
+def _common(
+    signal: Signal, record: Record, order: int, mean: float, scale: float
+) -> dict[str, Any]:
     """The fields that all models have. The start is the first complete delay vector."""
     values, delay = signal.values, record.delay
-    first = Record.complete(values, order, delay)
-    start = first._replace(rows=first.rows[:1]).past(order)[:, 0]
+    start = mean + scale * record.z[record.rows[0] - delay * np.arange(1, order + 1)]
     low, high = value_range(values)
     return {
         "delay": delay,
-        "fs": rate,
+        "fs": signal.rate,
         "limits": (float(low), float(high)),
         "start": tuple(start.tolist()),
     }

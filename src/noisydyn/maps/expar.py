@@ -72,7 +72,7 @@ class ExpARFit(MapFit):
 
     @cached_property
     def gamma_profile(self) -> GammaProfile:
-        """How well each gamma does, by least squares. A flat curve means that gamma is undetermined."""
+        """How well each gamma does by least squares. Where it is flat, gamma is undetermined."""
         profile, variance = Profile(self._record, self._form), np.nanvar(self.signal.values)
         squares = profile.on_grid().clip(0) / len(self._record.rows)
         return GammaProfile(np.exp(profile.grid) / variance, squares * variance)
@@ -114,8 +114,10 @@ class ExpARFit(MapFit):
         warning = "ExpAR contains AR and always wins in sample, so judge by the held-out third."
         text = "Without noise the model has no limit cycle."
         if cycle:
-            period = panels.labelled(cell(cycle.period), self.signal.time_unit)
-            text = f"Without noise the model has a limit cycle of period {period} and amplitude {cell(cycle.amplitude)}."
+            unit = self.signal.time_unit
+            period = f"{cell(cycle.period)} {unit}" + "s" * (unit in ("sample", "day", "year"))
+            size = f"period {period} and amplitude {cell(cycle.amplitude)}"
+            text = f"Without noise the model has a limit cycle of {size}."
         shown = [
             Panel("Profile of gamma", self._draw_profile),
             Panel("Frequency and damping", self._draw_backbone),

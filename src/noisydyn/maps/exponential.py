@@ -45,7 +45,7 @@ class Sweep(NamedTuple):
 
     @property
     def hysteresis(self) -> Array:
-        """The frequencies with two stable responses. The amplitude jumps at the ends of that range."""
+        """The frequencies with two stable responses. At their ends the amplitude jumps."""
         return self.frequencies[np.abs(self.up - self.down) > 0.1 * (self.up + self.down)]
 
 
@@ -105,7 +105,7 @@ class ExpAR(ParametricMap):
         return None
 
     def sweep(self, frequencies: Data, force: float) -> Sweep:
-        """The steady response to ``force``·sin(2π·f·t), added at each step, as f rises and falls."""
+        """The steady response to force·sin(2π·f·t), added at each step, as f rises and falls."""
         rising = np.sort(numbers("frequencies", frequencies, (-1,)))
         turns = rising * self.delay / self.fs
         if not len(turns) or turns[0] < 1e-4 or turns[-1] >= 0.5:
@@ -154,9 +154,11 @@ class Exponentials(Basis):
         if self.method == "ga_rls":
             grid = Profile(record, form).grid
             gamma = genetic_search(record, form, grid[0], grid[-1], self.seed)
-            found = solve(form, recursive_triangle(record, form, gamma), len(record.rows))
+            found = solve(
+                form, recursive_triangle(record, form, gamma), len(record.rows), gamma=gamma
+            )
             shortfall = least_squares(record, form).log_likelihood - found.log_likelihood
-            estimate = replace(found, gamma=gamma, shapes=1, converged=shortfall < 0.01)
+            estimate = replace(found, converged=shortfall < 0.01)
         elif len(record.rows) != estimate.observations:
             estimate = least_squares(record, form)
         return _with_gamma_error(record, estimate)
@@ -198,7 +200,7 @@ def coefficient_names(form: Form) -> list[str]:
 
 def least_squares(record: Record, form: Form) -> Estimate:
     """The estimate at the bottom of the profile."""
-    return replace(regress(record, form, Profile(record, form).minimum()), shapes=1)
+    return regress(record, form, Profile(record, form).minimum())
 
 
 def _units(form: Form, scale: float) -> Array:

@@ -77,7 +77,7 @@ class MapFit(Fit[Any]):
 
     @property
     def process_noise_p(self) -> float:
-        """The p-value of "there is no dynamical noise". NaN where the fit can't tell the noises apart."""
+        """The p-value of "there is no dynamical noise"; NaN if the method can't tell."""
         if self.params["process_noise_std"] <= 1e-9 * np.nanstd(self.signal.values):
             return 1.0 if self.method != "multiple_shooting" else math.nan
         if self.method != "likelihood" and not self._tested:
@@ -91,7 +91,7 @@ class MapFit(Fit[Any]):
 
     @cached_property
     def spectra(self) -> Spectra:
-        """The data's spectrum beside a free run's. A run that diverges is held in the data's range."""
+        """The data's spectrum beside a free run's, which is held in range if it diverges."""
         delay, rate = self.model.delay, self.signal.rate
         data = _chains(self.signal.values, delay)
         length = int(np.clip(len(self.signal) // delay // 8, 16, 512))
@@ -191,7 +191,7 @@ class MapFit(Fit[Any]):
             )
         reason = ", which observation noise would flatten"
         if self._tested:
-            reason = ", since a test finds no observation noise that matters"
+            reason = ", since allowing for observation noise does not fit significantly better"
         return (
             f"Plain least squares is used{reason}. The residuals' standard deviation is {process}."
         )

@@ -118,6 +118,16 @@ def iterate(
 
 
 @jit
+def delay_vectors(z: Array, rows: Array, order: int, delay: int) -> Array:
+    """The past of each of the rows."""
+    past = np.empty((order, len(rows)))
+    for i in range(order):
+        for m in range(len(rows)):
+            past[i, m] = z[np.uint64(rows[m] - (i + 1) * delay)]
+    return past
+
+
+@jit
 def schedule(z: Array, order: int, delay: int) -> tuple[np.ndarray, np.ndarray]:
     """The samples that the filter visits, chain by chain, and those where it starts afresh."""
     times, fresh, count = np.empty(len(z), np.int64), np.empty(len(z), np.bool_), 0

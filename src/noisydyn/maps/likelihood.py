@@ -14,7 +14,7 @@ from noisydyn.maps.record import Record, terms, widened
 from noisydyn.maps.regression import Estimate
 
 GAMMAS = 2.0**-10, 2.0**10  # the range of gamma times the data's variance
-ROUGH, FINE = 0.05, 1e-3  # log-likelihood left to gain, while choosing and at the end
+ROUGH, FINE = 0.3, 5e-3  # log-likelihood left to gain, while choosing and at the end
 # A Gaussian filter is exact for a linear map. Its squared bias, in squared standard errors, grows
 # with the summed share that curvature has in the prediction variances: by about this factor.
 _DOUBT = 0.12
@@ -78,13 +78,13 @@ class Likelihood:
         lower, upper = np.full((2, len(start)), [[-np.inf], [np.inf]])
         lower[-3:] = np.array([math.log(GAMMAS[0]), 0, 0]) / self.units
         upper[-3] = math.log(GAMMAS[1]) / self.units[0]
-        limit = 30 if tolerance == ROUGH else 200
+        limit = 15 if tolerance == ROUGH else 150
         best = maximize(
             self.score, start, lower=lower, upper=upper, tolerance=tolerance, iterations=limit
         )
         scatter, doubt = self.seen[best.x.tobytes()]
         spread = doubt * self._spread(best.information, scatter)
-        gamma, process, noise = self.lanes(best.x[:, None])[-3:, 0]
+        (gamma, process, noise), form = self.lanes(best.x[:, None])[-3:, 0], self.estimate.form
         return replace(
             self.estimate,
             coordinates=best.x[:-3],
@@ -96,6 +96,7 @@ class Likelihood:
             noise=noise,
             stderr=tuple(np.sqrt(spread.diagonal()[-3:]) * self.units),
             doubt=doubt,
+            work=len(self.seen) * len(start) * (form.size + form.order) * (2 * form.order + 1),
             filtered=True,
             converged=best.converged,
         )

@@ -10,7 +10,6 @@ from noisydyn.maps.kernels import Form, decay
 from noisydyn.maps.likelihood import GAMMAS
 from noisydyn.maps.record import Record, terms
 
-_STEP = math.log(2) / 2  # of the grid in log gamma
 _CHUNK = 128  # samples whose gates stay in the fastest cache
 _BITS, _POPULATION, _GENERATIONS, _CROSSOVER = 16, 24, 25, 0.8
 
@@ -27,22 +26,19 @@ class Profile:
         powers = [past * past[0] ** k for k in range(1, form.size // form.order - 1)]
         self.columns = np.vstack([past, *powers, record.targets])
         _orthonormalize(self.columns, form.order)
-        # A narrow gate holds few samples, which it would fit exactly.
-        top = GAMMAS[1] if len(record.rows) >= 40 * form.size else GAMMAS[1] / 8
-        self.grid = np.arange(math.log(GAMMAS[0]), math.log(top) + _STEP / 2, _STEP)
+        # With few rows the profile is rough, and a narrow gate would fit its samples exactly.
+        few = len(record.rows) < max(40 * form.size, 500)
+        top, self.octave = (GAMMAS[1] / 8, 2) if few else (GAMMAS[1], 1)
+        step = math.log(2) / self.octave
+        self.grid = np.arange(math.log(GAMMAS[0]), math.log(top) + step / 2, step)
 
     def on_grid(self) -> Array:
         """The sums of squares at each log gamma of ``grid``."""
-        return _sums_of_squares(self.columns, self.squares, self.order, self.grid, 2)
+        return _sums_of_squares(self.columns, self.squares, self.order, self.grid, self.octave)
 
     def minimum(self) -> float:
         """The best gamma. Every dip of the grid that might be the deepest is refined."""
-        sums = self.on_grid()
-        padded = np.concatenate([sums[:1], sums, sums[-1:]])
-        low, high = np.minimum(padded[:-2], padded[2:]), np.maximum(padded[:-2], padded[2:])
-        dips = np.flatnonzero((sums <= low) & (sums - (high - sums) / 2 <= sums.min()))
-        fixed = self.columns, self.squares, self.order, self.grid, sums
-        return math.exp(min(_refine(*fixed, dip) for dip in sorted(dips, key=sums.item)[:3])[1])
+        return math.exp(_deepest(self.columns, self.squares, self.order, self.grid, self.on_grid()))
 
 
 @jit
@@ -141,6 +137,21 @@ def _sums_of_squares(columns: Array, squares: Array, order: int, grid: Array, oc
 
 
 @jit
+def _deepest(columns: Array, squares: Array, order: int, grid: Array, sums: Array) -> float:
+    lowest = sums[0]
+    for g in range(len(grid)):
+        lowest = min(lowest, sums[g])
+    best, where = math.inf, grid[0]
+    for g in range(len(grid)):
+        left, right = sums[max(g - 1, 0)], sums[min(g + 1, len(grid) - 1)]
+        if sums[g] <= min(left, right) and sums[g] - lowest <= (max(left, right) - sums[g]) / 2:
+            bottom, x = _refine(columns, squares, order, grid, sums, g)
+            if bottom < best:
+                best, where = bottom, x
+    return where
+
+
+@jit
 def _refine(
     columns: Array, squares: Array, order: int, grid: Array, sums: Array, dip: int
 ) -> tuple[float, float]:
@@ -153,7 +164,7 @@ def _refine(
         x = b - ((b - a) * p - (b - c) * q) / (2 * (p - q))
         if b in (a, c):  # at the grid's end: does the sum fall inwards?
             x = b + (a + c - 2 * b) / 16
-        if not (a < x < c and abs(x - b) > 1e-4):
+        if not (a < x < c and abs(x - b) > 2e-4):
             break
         point[0] = x
         fx = _sums_of_squares(columns, squares, order, point, 1)[0]

@@ -12,7 +12,6 @@ from noisydyn.maps.kernels import Form
 
 EXCERPT = 20_000  # the samples on which a long record's model is chosen
 _CELLS = 2**20  # numbers in a block of work
-_LANES = 32  # parameter sets in one pass of the filter
 
 
 class Record(NamedTuple):
@@ -46,7 +45,7 @@ class Record(NamedTuple):
 
     def past(self, order: int) -> Array:
         """The delay vectors, a column for each row."""
-        return self.z[self.rows - self.delay * np.arange(1, order + 1)[:, None]]
+        return kernels.delay_vectors(self.z, self.rows, order, self.delay)
 
     def thinned(self, most: int) -> "Record":
         """At most that many rows, spread over the record without keeping step with a rhythm."""
@@ -78,28 +77,22 @@ class Record(NamedTuple):
         scored = np.zeros(len(self.z), bool)
         scored[self.rows] = True
         count = lanes.shape[1]
-        padded = lanes[:, np.arange(count + -count % 8) % count]  # whole vector registers
-        groups = [padded[:, b : b + _LANES].copy() for b in range(0, padded.shape[1], _LANES)]
-        states = [
-            [np.zeros((*[form.order] * axes, group.shape[1])) for axes in (1, 2)]
-            for group in groups
-        ]
-        length = _CELLS // 16 // padded.shape[1]
+        width = count + -count % 8  # whole vector registers
+        padded = lanes.take(np.arange(width), axis=1, mode="wrap")
+        state = np.zeros((form.order, width)), np.zeros((form.order, form.order, width))
+        length = _CELLS // 32 // width
         for first in range(0, len(times), length):
             visits = times[first : first + length], fresh[first : first + length]
-            results = [np.empty((3, len(visits[0]), group.shape[1])) for group in groups]
-            for group, state, result in zip(groups, states, results, strict=True):
-                kernels.filter_bank(
-                    form, group, limits, self.z, self.delay, *visits, *state, *result
-                )
+            results = np.empty((3, len(visits[0]), width))
+            kernels.filter_bank(form, padded, limits, self.z, self.delay, *visits, *state, *results)
             kept = scored[visits[0]]
-            joined = np.concatenate(results, axis=2).compress(kept, axis=1)
-            yield visits[0][kept], *joined[:, :, :count]
+            results = results if kept.all() else results.compress(kept, axis=1)
+            yield visits[0][kept], *results[:, :, :count]
 
 
-def terms(form: Form, points: Array, gamma: float = 0.0) -> Array:
+def terms(form: Form, points: Array, gamma: float = 0.0, out: Array | None = None) -> Array:
     """The value of each term (a row) at each point (a column)."""
-    values = np.empty((form.size, points.shape[1]))
+    values = np.empty((form.size, points.shape[1])) if out is None else out
     kernels.fill_terms(form, np.full(points.shape[1], gamma), points, values)
     return values
 

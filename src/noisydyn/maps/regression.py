@@ -4,9 +4,10 @@ import math
 from dataclasses import dataclass, replace
 
 import numpy as np
+from scipy.linalg import lapack
 
 from noisydyn.core.types import Array, Mask
-from noisydyn.maps.kernels import Form
+from noisydyn.maps.kernels import EXPAR, Form
 from noisydyn.maps.record import Record, terms
 
 EXACT = 1e-22  # a residual variance that is only rounding, for data of variance 1
@@ -17,8 +18,8 @@ _DEPENDENT = 1e-11  # the share of its length that a term needs outside the span
 class Estimate:
     """A map fitted to standardised data.
 
-    The weights are ``base + span @ coordinates``. The columns of ``span`` are the directions still free
-    after pruning, each one least-squares standard error long, so they suit an optimiser.
+    The weights are ``base + span @ coordinates``. The columns of ``span`` are the directions that
+    pruning has left free, each one least-squares standard error long, so they suit an optimiser.
     """
 
     form: Form
@@ -35,6 +36,7 @@ class Estimate:
     base: Array | float = 0.0
     shapes: int = 0  # parameters that went into the form
     doubt: float = 1.0  # how far the filter's own error inflates the estimate's variance
+    work: int = 0  # terms that the filter evaluated for each row, on the way here
     filtered: bool = False
     converged: bool = True
 
@@ -51,7 +53,7 @@ class Estimate:
     @property
     def parameter_count(self) -> int:
         """The free parameters, the noise levels included."""
-        return len(self.coordinates) + self.shapes + 1 + self.filtered
+        return len(self.coordinates) + self.shapes + (self.form.kind == EXPAR) + 1 + self.filtered
 
     def errors_of(self, functionals: Array) -> Array:
         """The standard errors of ``functionals @ weights``."""
@@ -60,38 +62,58 @@ class Estimate:
 
 
 def triangle(record: Record, form: Form, gamma: float = 0.0) -> Array:
-    """The triangular factor of the terms, with the targets as last column. It stands in for them."""
-    factor = np.zeros((0, form.size + 1))
+    """The triangular factor of the terms and then the targets. It stands in for all the rows."""
+    factor = None
     for block in record.blocks(form.size):
-        columns = [terms(form, block.past(form.order), gamma), block.targets[None]]
-        factor = np.linalg.qr(np.hstack([factor.T, np.vstack(columns)]).T, mode="r")
-    return factor
+        columns = np.empty((form.size + 1, len(block.rows)))
+        terms(form, block.past(form.order), gamma, out=columns[:-1])
+        columns[-1] = block.targets
+        factor = _upper(columns.T if factor is None else np.hstack([factor.T, columns]).T)
+    return np.zeros((0, form.size + 1)) if factor is None else factor
+
+
+def _upper(matrix: Array) -> Array:
+    """R of the QR decomposition, by LAPACK's routine for tall matrices. It spoils ``matrix``."""
+    size = min(matrix.shape)
+    return np.triu(
+        lapack.dgeqrt(min(size, 8 if size < 64 else 32), matrix, overwrite_a=True)[0][:size]
+    )
 
 
 def regress(record: Record, form: Form, gamma: float = 0.0, kept: Mask | None = None) -> Estimate:
     """Least squares on a form's terms, or on those that are ``kept``."""
-    return replace(solve(form, triangle(record, form, gamma), len(record.rows), kept), gamma=gamma)
+    return solve(form, triangle(record, form, gamma), len(record.rows), kept, gamma)
 
 
-def solve(form: Form, factor: Array, count: int, kept: Mask | None = None) -> Estimate:
+def solve(
+    form: Form, factor: Array, count: int, kept: Mask | None = None, gamma: float = 0.0
+) -> Estimate:
     """Least squares from a ``triangle`` of ``count`` rows. Terms that others imply are left out."""
     kept = np.ones(form.size, bool) if kept is None else kept.copy()
     while True:
-        part = factor[:, np.append(kept, True)]
-        if part.shape[0] != part.shape[1]:
-            part = np.linalg.qr(part, mode="r")
-        weak = np.abs(part.diagonal()[:-1]) <= _DEPENDENT * np.linalg.norm(part[:, :-1], axis=0)
+        whole = kept.all() and len(factor) == form.size + 1
+        part = factor if whole else _upper(factor[:, np.append(kept, True)])
+        weak = np.abs(part.diagonal()[:-1]) <= _DEPENDENT * np.sqrt((part * part).sum(0)[:-1])
         if not weak.any():
             break
         kept[np.flatnonzero(kept)[weak.argmax()]] = False
     size, variance = len(part) - 1, max(part[-1, -1] ** 2 / count, EXACT)
     unit = math.sqrt(variance * count / (count - size))
     span = np.zeros((form.size, size))
-    span[kept] = unit * np.linalg.inv(part[:-1, :-1])
+    span[kept] = unit * lapack.dtrtri(part[:-1, :-1])[0] if size else 0
     score, stderr = gaussian_score(variance, count), (0.0, variance * math.sqrt(2 / count), 0.0)
     coordinates = part[:-1, -1] / unit
     return Estimate(
-        form, span, coordinates, np.eye(size), kept, count, score, variance, stderr=stderr
+        form,
+        span,
+        coordinates,
+        np.eye(size),
+        kept,
+        count,
+        score,
+        variance,
+        gamma=gamma,
+        stderr=stderr,
     )
 
 

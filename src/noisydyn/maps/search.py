@@ -18,6 +18,7 @@ from noisydyn.stats.checks import whiteness
 
 MOST_TERMS, MOST_FILTERED = 2000, 100  # the limits of least squares, and of the filter
 NOISE_PENALTY = 5.41  # twice the log-likelihood ratio that shows a variance at the 1% level
+_USUAL_TERMS, _BUDGET = 45, 250_000  # the terms and the work up to which it climbs
 _PATIENCE = 2  # orders in a row that may fail before the noise-aware search stops
 
 
@@ -149,8 +150,13 @@ def choose(basis: Basis, orders: range, method: str) -> tuple[Estimate, list[Est
     aware: list[Estimate] = []
     failures = 0
     for ladder in ladders:
-        last_chance = ladder[-1] is best and _leader(basis, best, *aware) is best
-        if (failures < _PATIENCE or last_chance) and (found := _climb(basis, ladder, aware)):
+        if failures >= _PATIENCE or sum(each.work for each in aware) > _BUDGET:
+            if ladder[-1] is not best or _leader(basis, best, *aware) is not best:
+                continue
+            ladder = ladder[-1:]  # least squares leads, so its own terms get the last word
+        if found := _climb(
+            basis, ladder, aware, _USUAL_TERMS if len(orders) > 1 else MOST_FILTERED
+        ):
             gained = _leader(basis, ladder[-1], *aware, found, margin=2) is found
             failures = 0 if gained or found.form.order == 1 else failures + 1
             aware.append(found)
@@ -169,19 +175,22 @@ def complete(basis: Basis, z: Array, chosen: Estimate, shift: float) -> Estimate
     return refit(record, _settled(basis, record, refit(record, start), shift), FINE)
 
 
-def _climb(basis: Basis, ladder: list[Estimate], lower: list[Estimate]) -> Estimate | None:
+def _climb(
+    basis: Basis, ladder: list[Estimate], lower: list[Estimate], most: int
+) -> Estimate | None:
     """The noise-aware map of one order: richer terms are tried while they pay."""
-    found, others = None, [_leader(basis, *lower)] if lower else []
+    found, others, work = None, [_leader(basis, *lower)] if lower else [], 0
     for plain in ladder:
-        if len(plain.coordinates) > MOST_FILTERED:
+        if len(plain.coordinates) > most:
             break
         richer = _settled(basis, basis.record, unflatten(basis.record, plain, others))
+        work += richer.work
         if not math.isfinite(richer.log_likelihood):
             continue
         if found and _leader(basis, found, richer) is found:
             break
         found, others = richer, [richer]
-    return found
+    return found and replace(found, work=work)
 
 
 def _leader(basis: Basis, best: Estimate, *rivals: Estimate, margin: float = 0.0) -> Estimate:
@@ -202,5 +211,5 @@ def _settled(basis: Basis, record: Record, estimate: Estimate, shift: Any = None
         smaller = refit(record, smaller)
         if basis.cost(smaller, 2 * estimate.doubt) > basis.cost(estimate, 2 * estimate.doubt):
             break  # the quadratic approximation misled the pruning
-        estimate = smaller
+        estimate = replace(smaller, work=estimate.work + smaller.work)
     return estimate
