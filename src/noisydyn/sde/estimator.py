@@ -93,9 +93,8 @@ def fit_sde(
         samples = replace(samples, start=samples.times[0])
     starts = [replace(each, method=first.method, substeps=substeps) for each in models]
     starts = [search.with_first_start(each, samples) for each in starts]
-    starts += [] if ready else search.neighbours(free, starts[0], rng)
     with progress("Fitting the stochastic system") as tick:
-        found = _gaussian(free, starts, samples, tick, method)
+        found = _gaussian(free, starts, samples, rng, tick, method)
         result = outcome.of_gaussian(found)
         if method in ("auto", "particle"):
             cloud = Particles(samples, substeps, particles, seed, tick)
@@ -104,15 +103,15 @@ def fit_sde(
 
 
 def _gaussian(
-    free: Free, starts: list[SDE], samples: Samples, tick: search.Tick, method: str
+    free: Free, starts: list[SDE], samples: Samples, rng: Any, tick: search.Tick, method: str
 ) -> search.Found:
     """Unless the caller chose the unscented filter, the extended one steps in where that fails."""
     try:
-        return search.search(free, starts, samples, tick)
+        return search.search(free, starts, samples, rng, tick)
     except InputError:
         if method in ("ekf", "ukf"):
             raise
-    return search.search(free, [replace(each, method="ekf") for each in starts], samples, tick)
+    return search.search(free, [replace(each, method="ekf") for each in starts], samples, rng, tick)
 
 
 def _check_record(samples: Samples, parameters: int) -> None:

@@ -103,7 +103,7 @@ def estimate(task: Problem, particles: int, seeds: Any, each: Any = thread_map) 
 
 
 def choose_substeps(
-    model: "SDE", samples: Samples, tolerance: float | None = None, least: int = 2
+    model: "SDE", samples: Samples, tolerance: float | None = None, least: int = 2, most: int = MAX_SUBSTEPS
 ) -> tuple[int, bool]:
     """Halve the sub-step until that changes little, and say whether it came to that.
 
@@ -112,12 +112,12 @@ def choose_substeps(
     """
     if tolerance is None:
         exact = min(0.02 * math.sqrt(1 + len(samples.y) / 1000), 0.3)
-        tolerance = {"particle": 1.0}.get(model.method, exact if is_linear(model.system) else 0.3)
+        tolerance = exact if is_linear(model.system) and model.method != "particle" else 0.4
     best, least_change, before = least, math.inf, _densities(model, samples, least)
     substeps = least
-    while substeps < MAX_SUBSTEPS and (substeps <= 4 * best or least_change == math.inf):
+    while substeps < most and (substeps <= 4 * best or least_change == math.inf):
         after = _densities(model, samples, 2 * substeps)
-        change = math.inf if before is None or after is None else np.linalg.norm(after - before)
+        change = math.inf if before is None or after is None else _size(after - before, model)
         if change <= tolerance:
             return substeps, True
         if change < 0.7 * least_change:
@@ -126,9 +126,16 @@ def choose_substeps(
     return (2 * best if least_change < math.inf else max(least, 32)), False
 
 
+def _size(changes: Array, model: "SDE") -> float:
+    """Where the Gaussian filter stands in for particles, the few samples at which it has lost
+    track, and any change is amplified, don't count in full."""
+    most = 2 * np.quantile(np.abs(changes), 0.95) if model.method == "particle" else np.inf
+    return float(np.linalg.norm(changes.clip(-most, most)))
+
+
 def _densities(model: "SDE", samples: Samples, substeps: int) -> Array | None:
     run = gaussian(replace(model, substeps=substeps), samples)
-    return np.nan_to_num(gaussian_densities(run)) if run.log_likelihood > -math.inf else None
+    return gaussian_densities(run)[~np.isnan(samples.y)] if run.log_likelihood > -math.inf else None
 
 
 def _params(model: "SDE", noise: Array, *settings: float) -> Array:

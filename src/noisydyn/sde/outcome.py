@@ -58,21 +58,21 @@ def with_particles(found: Found, cloud: Particles, insist: bool) -> Outcome:
         exact = "The system is linear, so the Kalman filter is exact and no particles are needed."
         return plain._replace(notes=(*plain.notes, exact))
     model, check = cloud.pilot(plain.model)
-    if check.value < plain.log_likelihood + _SAME + 2.5 * check.error and cloud.precise(check):
+    if abs(check.value - plain.log_likelihood) < 2 * _SAME + 4 * check.error:  # too close to call
         model, check = cloud.sized(model, check)
-    gain = check.value - plain.log_likelihood
     compared = (
         f"At the {name} filter's optimum its log-likelihood is {plain.log_likelihood:.1f}, and the "
         f"particle filter's {with_error(check.value, check.error)}"
     )
-    if not insist and plain.converged and abs(gain) <= _SAME + 2.5 * check.error < 10 * _SAME:
+    agree = abs(check.value - plain.log_likelihood) <= _SAME + 2.5 * check.error
+    if not insist and plain.converged and agree and cloud.precise(check):
         return plain._replace(notes=(*plain.notes, f"{compared}. They agree, so the former is used."))
     model, check = cloud.livelier(found.space.free, model, check)
-    if check.value <= plain.log_likelihood:
+    if not insist and check.value <= plain.log_likelihood:
         model, check = cloud.sized(model, check)
-    lost = check.collapses.size or not cloud.precise(check)
-    if not insist and lost and check.value <= plain.log_likelihood:
-        return _unchecked(plain, check, model, name)
+        lost = check.collapses.size or not cloud.precise(check)
+        if lost and check.value <= plain.log_likelihood:
+            return _unchecked(plain, check, model, name)
     refined = cloud.refine(found.space.free, model, 2 * check.error)
     said = () if insist else (f"{compared}. So the fit went on with particles.",)
     return _of_particles(refined, _spread(found)[1], said)

@@ -17,6 +17,9 @@ from noisydyn.sde.space import Free, Space
 from noisydyn.sde.surface import Summit, climb
 
 _FEWEST, _MOST = 512, 8192  # particles
+_STEPS = 64  # the most sub-steps, unless particles show that they need more
+_WORK = 2**18  # the most particle sub-steps a sample
+_HEAD = 10_000  # samples on which the sub-step is chosen
 _VARIANCE = 3e-3  # of one run's log-likelihood, per sample
 _RUNS = 8  # behind a reported log-likelihood
 
@@ -46,6 +49,7 @@ class Particles:
         tick: search.Tick,
     ) -> None:  # fmt: skip
         self.samples, self.substeps, self.particles, self.tick = samples, substeps, particles, tick
+        self.least = 2  # sub-steps
         self.seeds = np.random.SeedSequence(seed)
         self.rng = np.random.default_rng(self.seeds.spawn(1)[0])
 
@@ -58,10 +62,12 @@ class Particles:
     def pilot(self, model: SDE) -> tuple[SDE, Estimate]:
         """A Gaussian filter's model under a small cloud, and its log-likelihood."""
         model = replace(model, method="particle", particles=self.particles or _FEWEST)
+        model = self._stepped(model)
         found = self.measure(model)
         for _ in range(3 * (self.substeps is None)):
             if found.value == -math.inf:  # the tails, which sigma points miss, may be stiffer
-                model = replace(model, substeps=2 * (model.substeps or 1))
+                self.least = 2 * (model.substeps or 1)
+                model = replace(model, substeps=self.least)
                 found = self.measure(model)
         return model, found
 
@@ -79,20 +85,19 @@ class Particles:
     def sized(self, model: SDE, found: Estimate | None = None) -> tuple[SDE, Estimate]:
         """The model with enough particles, as runs with fewer show, and its log-likelihood."""
         found = found or self.measure(model)
+        most = min(_MOST, _WORK // (model.substeps or 1))
         while True:
             excess = max(self._excess(found), 1.6 * bool(found.collapses.size))
-            if self.particles or excess <= 1 or model.particles >= _MOST:
+            if self.particles or excess <= 1 or model.particles >= most:
                 return model, found
             more = model.particles * min(1.25 * excess, 4.0)
-            model = replace(model, particles=min(64 * math.ceil(more / 64), _MOST))
+            model = replace(model, particles=min(64 * math.ceil(more / 64), most))
             found = self.measure(model)
 
     def refine(self, free: Free, model: SDE, noise: float) -> Refined:
         """Climb with few particles, size the cloud near the top, and settle there."""
         space, summit = self._climb(free, model, noise, settle=False)
-        model = space.model(summit.x)
-        if self.substeps is None:
-            model = replace(model, substeps=likelihood.choose_substeps(model, self.samples)[0])
+        model = self._stepped(space.model(summit.x))
         for _ in range(3):
             model, pilot = self.sized(model)
             space = replace(space, base=model)
@@ -108,6 +113,12 @@ class Particles:
     def precise(self, found: Estimate) -> bool:
         """Whether there were enough particles, or nearly."""
         return self._excess(found) <= 2
+
+    def _stepped(self, model: SDE) -> SDE:
+        """With the sub-steps that the unscented filter needs; ``refine`` checks them."""
+        head = self.samples.head(_HEAD)
+        chosen = self.substeps or likelihood.choose_substeps(model, head, least=self.least)[0]
+        return replace(model, substeps=self.substeps or min(chosen, max(_STEPS, self.least)))
 
     def _excess(self, found: Estimate) -> float:
         return _RUNS * found.error**2 / (_VARIANCE * max(len(self.samples.y), 200))
@@ -125,8 +136,7 @@ class Particles:
             return space, Summit(space.start, np.empty((0, 0)), 0.0, noise)
         if information is None:
             information = search.score(space, self.samples, space.start)[2]
-        if not np.isfinite(information).all():
-            information = len(self.samples.y) * np.eye(len(free.names))
+            information = _tamed(information, len(self.samples.y))
         floor = likelihood.NOISE_FLOOR * likelihood.prediction_std(space.base, self.samples)
 
         def one(job: tuple[Array, Sequence[np.random.SeedSequence]]) -> tuple[float, float]:
@@ -143,3 +153,9 @@ class Particles:
         noise = min(noise, 100.0)
         bounds = space.bounds
         return space, climb(evaluate, space.start, information, bounds, noise, self.rng, settle=settle)
+
+
+def _tamed(information: Array, count: int) -> Array:
+    """A Gaussian filter that has lost track claims far more than a unit's worth per sample."""
+    sane = np.isfinite(information).all() and np.diag(information).max() < 100 * count
+    return information if sane else 0.1 * count * np.eye(len(information))

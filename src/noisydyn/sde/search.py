@@ -17,11 +17,13 @@ from noisydyn.sde import likelihood, start
 from noisydyn.sde.model import SDE
 from noisydyn.sde.record import Samples
 from noisydyn.sde.space import Free, Space
+from noisydyn.stats.checks import whiteness
 
 Tick = Callable[[], None]
 
 _HEAD = 1500  # samples on which starts are compared
-_CLIMBS = 3
+_CLIMBS, _ATTEMPTS = 3, 4
+_FINEST = 256  # sub-steps at a start
 _BETTER = 2.0  # the log-likelihood by which another start must beat the first
 
 
@@ -38,20 +40,27 @@ class Found(NamedTuple):
         return self.space.model(self.optimum.x)
 
 
-def search(free: Free, starts: Sequence[SDE], samples: Samples, tick: Tick) -> Found:
-    """The best optimum from the first start and from the most promising others."""
-    head, chosen = samples.head(_HEAD), starts[0].substeps is None
-    tuned = thread_map(lambda model: _tuned(free, model, head), starts)
-    usable = [pair for pair in tuned if pair[0] > -math.inf]
-    if not usable:
+def search(
+    free: Free, starts: Sequence[SDE], samples: Samples, rng: np.random.Generator, tick: Tick
+) -> Found:
+    """The best optimum from the starts and from around them. The first start has precedence."""
+    head, substeps = samples.head(_HEAD), starts[0].substeps
+    chosen, best = substeps is None, None
+    others = [] if len(starts) > 1 else _neighbours(free, starts[0], rng, 3)
+    for attempt in range(_ATTEMPTS):
+        found = _best_of(free, [*starts, *others], head, tick)
+        gained = found and (not best or found.optimum.value > best.optimum.value + _BETTER)
+        best = found if gained else best
+        if best and (_is_convincing(best, head) or (attempt and not gained)):
+            break
+        centre = replace(best.model, substeps=substeps) if best else starts[0]
+        starts, others = [centre][: not best], _neighbours(free, centre, rng, 10)
+    if not best:
         raise InputError(
             f"The {likelihood.FILTERS[starts[0].method]} filter diverges at the guess and all "
             "around it. Check the signs and units of the guess and of the times, and give hidden "
             "states a rough initial value, as in 'x(0)'."
         )
-    ranked = [usable[0], *sorted(usable[1:], key=lambda pair: -pair[0])][:_CLIMBS]
-    first, *others = thread_map(lambda pair: _climb(free, pair[1], head, 40, tick), ranked)
-    best = max([first, *others], key=lambda each: each.optimum.value + _BETTER * (each is first))
     model, least = with_visited_start(best.model, head), 2
     for _ in range(6):
         if chosen:
@@ -64,14 +73,6 @@ def search(free: Free, starts: Sequence[SDE], samples: Samples, tick: Tick) -> F
             return found._replace(settled=settled)
         model = found.model
     return found._replace(settled=not chosen)
-
-
-def neighbours(free: Free, model: SDE, rng: np.random.Generator, count: int = 12) -> list[SDE]:
-    """Models whose constants are within a factor of three of this one's."""
-    values = free.read(model)
-    varied = ~free.amplitude & np.array([not name.endswith("(0)") for name in free.names], bool)
-    factors = 3 ** (rng.uniform(-1, 1, (count * varied.any(), len(values))) * varied)
-    return [free.write(model, np.clip(values * row, free.lower, free.upper)) for row in factors]
 
 
 def with_first_start(model: SDE, samples: Samples) -> SDE:
@@ -107,6 +108,33 @@ def score(space: Space, samples: Samples, x: Array) -> Score:
     return prediction_score(predict, x)
 
 
+def _neighbours(free: Free, model: SDE, rng: np.random.Generator, factor: float) -> list[SDE]:
+    """Models whose constants are within a factor of this one's."""
+    values = free.read(model)
+    varied = ~free.amplitude & np.array([not name.endswith("(0)") for name in free.names], bool)
+    count = min(4 + 4 * varied.sum(), 24) * varied.any()
+    # A Latin hypercube, so that even a few starts span each range.
+    strata = rng.permuted(np.tile(np.linspace(-1, 1, count), (len(values), 1)), axis=1).T
+    trials = np.clip(values * factor ** (strata * varied), free.lower, free.upper)
+    return [free.write(model, trial) for trial in trials]
+
+
+def _best_of(free: Free, starts: Sequence[SDE], samples: Samples, tick: Tick) -> Found | None:
+    """Climb from the first start and from the most promising others."""
+    tuned = thread_map(lambda model: _tuned(free, model, samples), starts)
+    if not (usable := [pair for pair in tuned if pair[0] > -math.inf]):
+        return None
+    ranked = [usable[0], *sorted(usable[1:], key=lambda pair: -pair[0])][:_CLIMBS]
+    found = thread_map(lambda pair: _climb(free, pair[1], samples, 40, tick), ranked)
+    return max(found, key=lambda each: each.optimum.value + _BETTER * (each is found[0]))
+
+
+def _is_convincing(found: Found, samples: Samples) -> bool:
+    """Whether this is an optimum whose prediction errors leave no clear pattern."""
+    run = likelihood.gaussian(found.model, samples)
+    return found.optimum.converged and not whiteness((run.errors / np.sqrt(run.variances)).T).p < 1e-3
+
+
 def _climb(free: Free, model: SDE, samples: Samples, iterations: int, tick: Tick) -> Found:
     space = Space.around(free, model, samples)
 
@@ -122,7 +150,7 @@ def _tuned(free: Free, model: SDE, samples: Samples) -> tuple[float, SDE]:
     """A start with a sub-step that holds, and the levels of noise that suit it best."""
     short = samples.head(300)
     if model.substeps is None:
-        model = replace(model, substeps=2 * likelihood.choose_substeps(model, short, 3.0, 4)[0])
+        model = replace(model, substeps=2 * likelihood.choose_substeps(model, short, 3.0, 4, _FINEST // 2)[0])
     values = free.read(model)
     process = free.amplitude & (np.arange(len(values)) < len(free.constants))
     measured = free.amplitude & ~process

@@ -110,17 +110,24 @@ def is_amplitude(system: System, name: str) -> bool:
     return np.allclose(plus, minus)
 
 
+def _typical(squares: Array) -> np.floating:
+    """A mean that is not ruled by the few samples at which a filter has lost track."""
+    if not squares.size:
+        return np.float64(0)
+    return np.minimum(squares, 4 * np.quantile(squares, 0.75) or np.inf).mean()
+
+
 def _reach(free: Free, model: SDE, samples: Samples, index: int, size: float) -> float:
-    """The change in one constant that moves the predictions by their own spread, up to 3·size."""
+    """The change in one constant that moves the predictions by their own spread, up to 2·size."""
     values, run = free.read(model), likelihood.gaussian(model, samples)
-    reach, most = size or 1.0, 3 * size or 1e100
+    reach, most = size or 1.0, 2 * size or 1e100
     for _ in range(16):
         shift = 1e-4 * reach * (np.arange(len(values)) == index)
         moved = likelihood.gaussian(free.write(model, values + shift), samples)
         with np.errstate(all="ignore"):
             change = (moved.errors - run.errors) ** 2 / run.variances
             change += np.log(moved.variances / run.variances) ** 2 / 2
-            factor = 1e-4 / np.sqrt(np.nansum(change) / len(change))
+            factor = 1e-4 / np.sqrt(_typical(change[np.isfinite(change)]))
         factor = min(factor, 1e4) if moved.log_likelihood > -np.inf else 1e-3
         reach, before = min(reach * max(factor, 1e-3), most), reach
         if 0.1 < reach / before < 10:

@@ -18,7 +18,7 @@ from noisydyn.fitting.optimize import maximize
 Evaluate = Callable[[Sequence[Array]], tuple[Array, Array]]
 
 _PRECISE = 0.2  # the estimate's Monte Carlo error, in standard errors
-_NEAR = 1.25  # a top within so many standard errors of the centre is inside the sphere
+_NEAR = 0.45  # a top within this share of the radius is well inside the sphere
 _PRIOR = 0.5  # how far the curvature may be from the last round's, as a share
 
 
@@ -47,14 +47,14 @@ def climb(
     """
     count = len(x)
     points, values, variances = np.empty((0, count)), np.empty(0), np.empty(0)
-    enough, trust = 32 + 2 * count + count * count, 3.0
+    enough, trust, span = 32 + 2 * count + count * count, 3.0, 1.0
     safe, height = x, -math.inf  # the last centre that was no worse than those before it
     for _ in range(40):
-        radius = min(max(2.4 * math.sqrt(noise), 1.5), 8.0)
-        axes = _axes(information, radius)
+        radius = min(max(2.4 * math.sqrt(noise), 1.2 * noise, 1.5), 16.0)
+        axes = np.linalg.cholesky(_held_in(information, radius / span))
         batch = np.clip(x + radius * _sphere(count, rng) @ axes.T, *bounds)
         found, spread = evaluate(list(batch))
-        centre = found[:2].mean()
+        centre = found[:2].max()
         if not centre > height - 3 * noise - 1:  # the step overshot
             x, trust = (x + safe) / 2, trust / 2
             continue
@@ -63,7 +63,7 @@ def climb(
         if valid.mean() < 0.7:  # the sphere reaches where the model breaks down
             information = 4 * np.linalg.inv(axes @ axes.T)
             continue
-        kept = np.linalg.norm(np.linalg.solve(axes, (points - x).T), axis=0) < radius + 1.5 * _NEAR
+        kept = np.linalg.norm(np.linalg.solve(axes, (points - x).T), axis=0) < radius * (1 + 1.5 * _NEAR)
         points = np.vstack([points[kept], batch[valid]])
         values = np.append(values[kept], found[valid])
         variances = np.append(variances[kept], spread[valid])
@@ -73,25 +73,24 @@ def climb(
         slope, curvature, wobble = _quadratic(z, values, variances, noise, prior)
         inverse = np.linalg.inv(axes)
         information = inverse.T @ curvature @ inverse
-        step = _top(inverse.T @ slope, np.linalg.inv(_gram(information, radius)), x, bounds) - x
+        step = _top(inverse.T @ slope, np.linalg.inv(_held_in(information, radius / span)), x, bounds) - x
+        free = _top(inverse.T @ slope, information, x, bounds) - x
         distance = float(np.linalg.norm(inverse @ step))
+        # A slope along a direction that is too flat for the sphere calls for a wider one.
+        cramped = slope @ inverse @ (free - step) > 1 and abs(slope).max() > 3 * wobble
+        span *= 2 if cramped else 1
         x = x + step * min(1.0, trust * radius / max(distance, 1e-9))
-        near = distance < _NEAR + (0 if settle else wobble)
+        near = not cramped and distance < _NEAR * radius + (0 if settle else wobble)
         precise = len(points) >= enough and wobble < _PRECISE
         if near and (not settle or precise or len(points) >= 3 * enough):
             return Summit(x, information, wobble, noise)
     return Summit(safe, information, math.inf, noise)
 
 
-def _gram(information: Array, radius: float) -> Array:
-    """The covariance, but held in so that the sphere spans at most 1 in a flat direction."""
+def _held_in(information: Array, least: float) -> Array:
+    """The covariance, with no standard error above 1/least."""
     values, vectors = np.linalg.eigh(information)
-    return (vectors / np.maximum(values, radius**2)) @ vectors.T
-
-
-def _axes(information: Array, radius: float) -> Array:
-    """Columns one standard error long, along which the estimates are independent."""
-    return np.linalg.cholesky(_gram(information, radius))
+    return (vectors / np.maximum(values, least**2)) @ vectors.T
 
 
 def _sphere(count: int, rng: np.random.Generator) -> Array:
