@@ -1,12 +1,19 @@
 """``noisydyn fit ode``."""
 
-from pathlib import Path
-from typing import Any, Literal
+from typing import Literal
 
 import noisydyn as nd
-from noisydyn.cli.output import PRINT, Output, check_targets
+from noisydyn.cli.equations import (
+    constants,
+    equations_text,
+    items,
+    number,
+    one_or_each,
+    pairs,
+    parts,
+)
+from noisydyn.cli.output import PRINT, Output
 from noisydyn.cli.source import Source
-from noisydyn.core.errors import InputError
 
 
 def ode(
@@ -61,27 +68,25 @@ def ode(
     seed
         The seed of those starts.
     """
-    text = _text(equations, output)
+    text = equations_text(equations, output)
     recording = source.recording()
-    columns = {k: v or k for k, _, v in (_parts(item, "=") for item in _items(input))}
+    columns = {k: v or k for k, _, v in (parts(item, "=") for item in items(input))}
     system = nd.System(text, observe=observe, inputs=list(columns))
     data = [signal for signal in recording if signal.name not in columns.values()]
     names = {signal.name.casefold() for signal in data}
     if not observe and (found := [state for state in system.states if state.casefold() in names]):
         system = nd.System(text, observe=found, inputs=list(columns))
     doses: dict[str, list[tuple[float, float]]] = {}
-    for state, given in _pairs("dose", dose):
-        amount, _, time = _parts(given, "@")
-        doses.setdefault(state, []).append((_number("dose", time), _number("dose", amount)))
+    for state, given in pairs("dose", dose):
+        amount, _, time = parts(given, "@")
+        doses.setdefault(state, []).append((number("dose", time), number("dose", amount)))
     fit = nd.fit_ode(
         system,
         data,
-        guess={name: _number("guess", value) for name, value in _pairs("guess", guess)},
-        fixed={name: _number_or_formula(value) for name, value in _pairs("fixed", fixed)},
-        bounds={name: _limits(value) for name, value in _pairs("bounds", bounds)},
+        **constants(guess, fixed, bounds),
         t0=t0,
-        noise=_one_or_each(_items(noise)) or "constant",
-        noise_std=_one_or_each(noise_std),
+        noise=one_or_each(items(noise)) or "constant",
+        noise_std=one_or_each(noise_std),
         inputs={name: recording[column] for name, column in columns.items()},
         doses=doses,
         method=method,
@@ -90,63 +95,3 @@ def ode(
         seed=seed,
     )
     output.deliver(fit, source.file)
-
-
-def _text(equations: str, output: Output) -> str:
-    """The equations themselves, which always hold an equals sign, or those in a file."""
-    if "=" in equations:
-        return equations
-    check_targets(equations, output.report, output.save)
-    try:
-        with Path(equations).expanduser().open(encoding="utf-8-sig") as file:
-            return file.read(10**6)
-    except (OSError, ValueError) as error:
-        raise InputError(
-            f"{equations[:80]!r} is neither an equation nor a UTF-8 text file. "
-            'Write --equations "x\' = -k*x".'
-        ) from error
-
-
-def _items(options: list[str] | None) -> list[str]:
-    """The parts of a repeated option, split at commas outside brackets."""
-    items = [""]
-    for piece in ",".join(options or []).split(","):
-        inside = items[-1].count("(") > items[-1].count(")")
-        items += [f"{items.pop()},{piece}" if inside else piece]
-    return [item.strip() for item in items if item.strip()]
-
-
-def _parts(text: str, mark: str) -> list[str]:
-    return [part.strip() for part in text.partition(mark)]
-
-
-def _pairs(option: str, options: list[str] | None) -> list[tuple[str, str]]:
-    parts = [_parts(item, "=") for item in _items(options)]
-    if wrong := [name for name, _, value in parts if not value]:
-        raise InputError(f"--{option} has no value for {wrong[0]!r}. Write name=value.")
-    return [(name, value) for name, _, value in parts]
-
-
-def _number(option: str, text: str) -> float:
-    try:
-        return float(text)
-    except ValueError:
-        raise InputError(f"--{option} needs a number in place of {text!r}. See --help.") from None
-
-
-def _number_or_formula(text: str) -> float | str:
-    try:
-        return float(text)
-    except ValueError:
-        return text
-
-
-def _limits(text: str) -> tuple[float | None, float | None]:
-    low, mark, high = _parts(text, ":")
-    if not mark:
-        raise InputError(f"--bounds can't use {text!r}. Write k=0:10, or k=0: for an open end.")
-    return _number("bounds", low) if low else None, _number("bounds", high) if high else None
-
-
-def _one_or_each(values: list[Any] | None) -> Any:
-    return values[0] if values and len(values) == 1 else values or None

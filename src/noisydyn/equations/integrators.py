@@ -1,7 +1,7 @@
 """Error-controlled integration of a state with its sensitivities, laid out as in ``codegen``.
 
 Dormand and Prince's explicit 5(4) pair runs until it detects stiffness. Then the linearly implicit
-Euler method, extrapolated to order 6, takes over. Both carry the sensitivities on the state's steps.
+Euler method, extrapolated to order 6, takes over. The sensitivities share the state's steps.
 """
 
 import math
@@ -32,8 +32,16 @@ _TABLEAU[5, :5] = 9017 / 3168, -355 / 33, 46732 / 5247, 49 / 176, -5103 / 18656
 _TABLEAU[6, :6] = 35 / 384, 0, 500 / 1113, 125 / 192, -2187 / 6784, 11 / 84
 _ERROR = np.array([71 / 57600, 0, -71 / 16695, 71 / 1920, -17253 / 339200, 22 / 525, -1 / 40])
 
-# The rows of the work array: seven stages or extrapolations, then these.
-_NEW, _ERR, _TRIAL, _RATE, _STATE = range(7, 12)
+# The rows of the work array: seven stages or extrapolations, then these, the last n times.
+_NEW, _ERR, _TRIAL, _RATE, _STATE, _ORDERING, _COLUMN, _MATRIX = range(7, 15)
+
+# Counting references to arrays would take as long as the steps, so these kernels allocate nothing.
+kernel = jit(_nrt=False)
+
+
+def new_work(n: int, width: int) -> Array:
+    """Room for the integrator, where generated code reads or writes ``width`` numbers."""
+    return np.zeros((_MATRIX + n, width))
 
 
 @intrinsic
@@ -92,7 +100,7 @@ def _explicit_step(
         _rates(code, clock, s + h * _NODES[stage], inputs, p, work, row, stage)
 
 
-@jit
+@kernel
 def _implicit_step(
     code: int,
     linear: int,
@@ -106,25 +114,24 @@ def _implicit_step(
     size: int,
 ) -> None:
     """One extrapolated step. Every block of the state shares the state's Jacobian."""
-    for i in range(work.shape[1]):
-        work[_TRIAL, i] = (
-            work[_STATE, i] if i < n else 1.0 * (i < n + n * n and i % n == i // n - 1)
-        )
+    for i in range(n):
+        work[_TRIAL, i] = work[_STATE, i]
+    _unit_slopes(work, _TRIAL, n)
     _rates(linear, clock, s, inputs, p, work, _TRIAL, _ERR)
-    matrix, order, column = np.empty((n, n)), np.empty(n, np.intp), np.empty(n)
+    matrix, order, column = work[_MATRIX:], work[_ORDERING], work[_COLUMN]
     for level in range(_ORDER):
         part = h / (level + 1)
         for i in range(n):
             for j in range(n):
                 matrix[i, j] = (i == j) - part * work[_ERR, n + j * n + i]
-        _factor(matrix, order)
+        _factor(matrix, order, n)
         for i in range(size):
             work[_TRIAL, i], work[level, i] = work[_STATE, i], 0.0
         for substep in range(level + 1):
             _rates(code, clock, s + part * (substep + 1), inputs, p, work, _TRIAL, _RATE)
             for block in range(0, size, n):
                 for i in range(n):
-                    total = part * work[_RATE, block + order[i]]
+                    total = part * work[_RATE, block + int(order[i])]
                     for j in range(i):
                         total -= matrix[i, j] * column[j]
                     column[i] = total
@@ -143,10 +150,9 @@ def _implicit_step(
         work[_NEW, i], work[_ERR, i] = work[_STATE, i] + work[0, i], work[0, i] - work[1, i]
 
 
-@jit
-def _factor(matrix: Array, order: Array) -> None:
+@kernel
+def _factor(matrix: Array, order: Array, n: int) -> None:
     """LU with row pivoting, in place, with the diagonal inverted."""
-    n = len(order)
     for i in range(n):
         order[i] = i
     for k in range(n):
@@ -174,25 +180,41 @@ def _judge(work: Array, memory: Array, h: float, n: int, size: int) -> tuple[flo
     for i in range(n):
         largest = max(largest, memory[PEAKS + i], abs(work[_NEW, i]))
     worst = rise = run = 0.0
-    for i in range(min(size, n + n * n) if explicit else n):
-        if explicit and (i < n or i % n == i // n - 1):
-            work[_ERR, i] = 0.0
-            for stage in range(7):
-                work[_ERR, i] += h * _ERROR[stage] * work[stage, i]
-        reach = max(abs(work[_STATE, i]), abs(work[_NEW, i]))
-        if i < n:
-            inverse = 1.0 / max(reach, 1e-3 * memory[PEAKS + i], 1e-9 * largest)
-            worst = max(worst, abs(work[_ERR, i]) * inverse)
-            rise += ((work[6, i] - work[5, i]) * inverse) ** 2
-            run += ((work[_NEW, i] - work[_TRIAL, i]) * inverse) ** 2
-        elif i % n == i // n - 1:
-            worst = max(worst, 0.01 * abs(work[_ERR, i]) / max(reach, 1.0))
-        if i < n and not math.isfinite(work[_ERR, i] + work[_NEW, i]):
+    for i in range(n):
+        error = abs(h * _estimate(work, i) if explicit else work[_ERR, i])
+        if not math.isfinite(error + work[_NEW, i]):
             return math.inf, 0.0
+        reach = max(abs(work[_STATE, i]), abs(work[_NEW, i]))
+        inverse = 1.0 / max(reach, 1e-3 * memory[PEAKS + i], 1e-9 * largest)
+        worst = max(worst, error * inverse)
+        rise += ((work[6, i] - work[5, i]) * inverse) ** 2
+        run += ((work[_NEW, i] - work[_TRIAL, i]) * inverse) ** 2
+        if explicit and size > n:
+            own = n + i * n + i
+            worst = max(
+                worst, 0.01 * abs(h * _estimate(work, own)) / max(abs(work[_NEW, own]), 1.0)
+            )
     return worst, math.sqrt(rise / run) if explicit and run > 0.0 else 0.0
 
 
-@jit
+@jit(inline="always")
+def _estimate(work: Array, i: int) -> float:
+    total = 0.0
+    for stage in range(7):
+        total += _ERROR[stage] * work[stage, i]
+    return total
+
+
+@jit(inline="always")
+def _unit_slopes(work: Array, row: int, n: int) -> None:
+    """Begin the sensitivities: to the state they are the identity, and to parameters zero."""
+    for i in range(n, work.shape[1]):
+        work[row, i] = 0.0
+    for i in range(n):
+        work[row, n + i * n + i] = 1.0
+
+
+@kernel
 def advance(
     code: int,
     linear: int,
@@ -272,7 +294,7 @@ def _cross(
     return status
 
 
-@jit
+@kernel
 def run(
     codes: tuple[int, int],
     plan: tuple[Array, Array, Array, Mask, float],
@@ -280,14 +302,14 @@ def run(
     p: Array,
     path: Array,
     memory: Array,
-    width: int,
+    work: Array,
     tolerance: float,
 ) -> tuple[int, int]:
     """Fill ``path`` with the state at each stop after ``stop``: the status, and the stop reached.
 
     When the budget runs out, the next row holds the state half-way and another call goes on.
     """
-    n, work = path.shape[1], np.zeros((_STATE + 1, width))
+    n = path.shape[1]
     for i in range(n):
         work[_STATE, i] = path[stop + (memory[ELAPSED] > 0.0), i]
     for at in range(stop, len(path) - 1):
@@ -299,7 +321,7 @@ def run(
     return FINISHED, len(path) - 1
 
 
-@jit
+@kernel
 def shoot(
     codes: tuple[int, int],
     plan: tuple[Array, Array, Array, Mask, float],
@@ -312,7 +334,7 @@ def shoot(
     start: Array,
     carried: Mask,
     memory: Array,
-    width: int,
+    work: Array,
     tolerance: float,
     rows: Array,
     links: Array,
@@ -325,16 +347,15 @@ def shoot(
     state, as a link. ``carried`` states take their nodes from the previous segment's end.
     """
     times, inputs, doses, _, margin = plan
-    n, work = nodes.shape[1], np.zeros((_STATE + 1, width))
+    n = nodes.shape[1]
     size = n * (1 + n + len(columns))
-    outputs = width // (1 + n + len(columns)) - n
+    outputs = work.shape[1] // (1 + n + len(columns)) - n
     for k in range(len(nodes)):
         for i in range(n):
             if k == 0 or carried[i]:
                 nodes[k, i] = work[_STATE, i] if k else start[i, start.shape[1] - 1] + doses[0, i]
             work[_STATE, i], memory[PEAKS + i] = nodes[k, i], abs(nodes[k, i])
-        for i in range(n, size):
-            work[_STATE, i] = 1.0 * (i < n + n * n and i % n == i // n - 1)
+        _unit_slopes(work, _STATE, n)
         memory[STIFFNESS] = min(memory[STIFFNESS], _STIFF - 2)
         for stop in range(node_stops[k] + (k > 0), node_stops[k + 1] + 1):
             if stop > 0:

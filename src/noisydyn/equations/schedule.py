@@ -92,7 +92,7 @@ def schedule(
     if early := [state for state, pairs in doses.items() if pairs[:, 0].min() < t0]:
         raise InputError(f"A dose of {early[0]} comes before the start at {t0:g}. Give t0.")
     edges = [_count_edges(clocks[each.observable]) for each in system.accumulators]
-    events = [[t0], sampled, _switch_times(system, values), *edges]
+    events: list[Any] = [[t0], sampled, _switch_times(system, values), *edges]
     events += [pairs[:, 0] for pairs in doses.values()] + [when for when, _ in inputs.values()]
     times = np.unique(np.concatenate(events))
     times = times[(times >= t0) & (times <= sampled.max())]

@@ -76,13 +76,13 @@ def integrate(system: System, values: Mapping[str, float], plan: Schedule) -> Ar
     path[0] += plan.doses[0]
     p = np.array([*(values[name] for name in system.constants), *[0.0] * len(system.inputs)])
     codes = codegen.address(system, "rates"), codegen.address(system, "rates", slopes=True)
-    memory, width = new_memory(plan), n * (1 + n + len(system.parameters))
+    memory, work = new_memory(plan), integrators.new_work(n, n * (1 + n + len(system.parameters)))
     stop, batch, status = 0, 10**6 // n, integrators.EXHAUSTED
     for _ in range(1 + (MAX_STEPS // n + 20 * len(path)) // batch):  # in batches, for Ctrl-C
         if status == integrators.EXHAUSTED:
             memory[integrators.BUDGET] = batch
             status, stop = integrators.run(
-                codes, tuple(plan), stop, p, path, memory, width, _TOLERANCE
+                codes, tuple(plan), stop, p, path, memory, work, _TOLERANCE
             )
     if status != integrators.FINISHED:
         cause = "blows up or is undefined" if status == integrators.DIVERGED else "varies too fast"

@@ -10,7 +10,7 @@ from noisydyn.equations import trees
 from noisydyn.equations.trees import Tree
 
 _WHOLE = 16  # whole exponents up to this become products
-_BUILD = {name: getattr(sympy, name) for name in trees.UNARY if name != "abs"} | {
+_BUILD: dict[str, Any] = {name: getattr(sympy, name) for name in trees.UNARY if name != "abs"} | {
     "add": sympy.Add,
     "mul": sympy.Mul,
     "neg": lambda value: -value,
@@ -118,7 +118,7 @@ def _joined(sign: str, args: list[str]) -> str:
 
 
 def _power(base: Any, exponent: Any) -> Any:
-    """SymPy raises a factor to a whole power exactly, so it gets only plain bases and small ones."""
+    """SymPy works whole powers out exactly, so it gets only small ones of plain bases."""
     plain = exponent is sympy.S.Half or (exponent.is_Integer and abs(exponent) <= _WHOLE)
     if plain and (base.is_Symbol or base.is_Add):
         return base**exponent

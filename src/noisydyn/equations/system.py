@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property, partial
 from numbers import Real
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
@@ -72,7 +72,7 @@ class System(Stored):
         inputs: str | Iterable[str] = (),
     ) -> None:
         listed = isinstance(equations, list | tuple) and all(isinstance(e, str) for e in equations)
-        self.equations: Any = "\n".join(equations) if listed else equations
+        self.equations = cast(str, "\n".join(equations) if listed else equations)
         self.inputs = (inputs,) if isinstance(inputs, str) else tuple(inputs)
         statements = parse_statements(self.equations)
         _check_targets(statements, self.inputs)
@@ -170,7 +170,8 @@ class System(Stored):
         for text in formulas.values():
             parse_expression(text)
         lines = [self.equations, *(f"{name} = {text}" for name, text in formulas.items())]
-        return System(**(self._arguments() | {"equations": lines})) if formulas else self
+        arguments: dict[str, Any] = self._arguments() | {"equations": lines}
+        return System(**arguments) if formulas else self
 
     def initial_state(self, values: Mapping[str, float]) -> Array:
         """The states at ``t0``, given the constants."""

@@ -16,7 +16,7 @@ from noisydyn.fitting import shooting_kernels as kernels
 FLAT = 1e-6  # a direction in which the residuals change less than this, relatively, is flat
 _LEAST_DAMPING = FLAT**2
 _CLOSED = 1e-6  # a gap that counts as closed, relative to its state's scale
-_PENALTY = 30.0  # how much a gap may count in the line search, beside the data of one segment
+_PATIENCE = 12  # steps that leave the cost where it was, after which it is at its optimum
 
 
 class Sweep(NamedTuple):
@@ -40,7 +40,7 @@ class Segments(NamedTuple):
 
 
 class Solution(NamedTuple):
-    """Where a search ended. ``converged`` means that a full step would change nothing."""
+    """Where a search ended. ``converged`` means that no step would gain anything."""
 
     nodes: Array
     theta: Array
@@ -84,10 +84,7 @@ class _Step(NamedTuple):
     variance: float
 
     def merit(self, cost: float, gaps: Array) -> float:
-        beyond = (gaps - self.left).ravel()
-        return cost + float(
-            beyond @ (self.weight**2 * self.left.ravel() + self.penalty / 2 * beyond)
-        )
+        return cost + kernels.gap_cost(gaps, self.left, self.weight, self.penalty)
 
 
 def solve(
@@ -98,7 +95,7 @@ def solve(
     stiffness: float = math.inf,
     ratio: float = math.inf,
     damping: float = 1e-4,
-    tolerance: float = 1e-6,
+    tolerance: float = 1e-5,
     iterations: int = 100,
 ) -> Solution:
     """Damped, constrained Gauss–Newton from the given nodes and parameters.
@@ -110,26 +107,30 @@ def solve(
     path, here = [(nodes, theta)], segments.sweep(nodes, theta)
     if here is None:
         return Solution(nodes, theta, None, False, path)
-    gaps = _gaps(segments, here, nodes)
+    gaps, costs = _gaps(segments, here, nodes), [here.cost]
     with np.errstate(all="ignore"):
-        while len(path) <= iterations:
-            box = _box(segments, theta, ratio)
-            step = _step(segments, here, gaps, box, stiffness, damping)
+        for _ in range(iterations):
+            step = _step(segments, here, gaps, theta, stiffness, ratio, damping)
             if not math.isfinite(step.slope + step.curvature):
                 break
-            if max(step.curvature, -step.slope) <= tolerance * step.variance:
-                if stiffness < math.inf:
-                    return Solution(nodes, theta, here, True, path)
-                if damping > _LEAST_DAMPING:  # only an undamped step shows an optimum
-                    damping = _LEAST_DAMPING
-                    continue
-                if np.abs(gaps).max() <= _CLOSED:
-                    return Solution(nodes, theta, here, True, path)
-            if not (found := _line_search(segments, nodes, theta, here, gaps, step)):
+            negligible = tolerance * step.variance + len(here.rows) * segments.floor**2
+            small = max(step.curvature, -step.slope) <= negligible
+            if small and stiffness == math.inf and damping > _LEAST_DAMPING:
+                damping = _LEAST_DAMPING  # only an undamped step shows an optimum
+                continue
+            # At a fold or on an endless ridge, steps keep promising what the cost never gives.
+            level = len(costs) > _PATIENCE and np.ptp(costs[-_PATIENCE:]) <= 100 * negligible
+            if (small or level) and (stiffness < math.inf or np.abs(gaps).max() <= _CLOSED):
+                return Solution(nodes, theta, here, True, path)
+            costs.append(here.cost)
+            if found := _line_search(segments, nodes, theta, here, gaps, step):
+                nodes, theta, here, gaps, share, gain = found
+                path.append((nodes, theta))
+                damping = _next_damping(damping, step, share, gain)
+            elif damping < 1:
+                damping = max(1e3 * damping, 1e-8)
+            else:
                 break
-            nodes, theta, here, gaps, share, gain = found
-            path.append((nodes, theta))
-            damping = _next_damping(damping, step, share, gain)
     return Solution(nodes, theta, here, False, path)
 
 
@@ -139,7 +140,8 @@ def uncertainty(segments: Segments, nodes: Array, sweep: Sweep) -> Uncertainty:
     sizes, balance = kernels.column_sizes(sweep.rows, sweep.links, segments.joined, segments.scale)
     sizes[n:][sizes[n:] == 0] = 1.0
     weight, gaps = balance * _rigid(len(nodes)), np.zeros_like(nodes)
-    blocks, reduced = _eliminate(segments, sweep, gaps, weight, FLAT / 10 * sizes)
+    problem = sweep.rows, segments.first_row, sweep.links, gaps, segments.joined, segments.scale
+    blocks, reduced = kernels.eliminate(*problem, weight, FLAT / 10 * sizes)
     _, values, directions = np.linalg.svd(reduced[:, :q] / sizes[n:])
     root = directions.T / values / sizes[n:, None]
     flat = (directions[values < FLAT] ** 2).sum(axis=0) > 1e-6
@@ -155,51 +157,20 @@ def _gaps(segments: Segments, sweep: Sweep, nodes: Array) -> Array:
     return kernels.scaled_gaps(sweep.links, nodes, segments.joined, segments.scale)
 
 
-def _box(segments: Segments, theta: Array, ratio: float) -> tuple[Array, Array]:
-    """How far the parameters may move down and up."""
-    down, up = segments.lower - theta, segments.upper - theta
-    if ratio == math.inf:
-        return down, up
-    shrunk, grown = theta * (1 / ratio - 1), theta * (ratio - 1)
-    np.maximum(down, np.minimum(shrunk, grown), out=down, where=theta != 0)
-    np.minimum(up, np.maximum(shrunk, grown), out=up, where=theta != 0)
-    return down, up
-
-
-def _eliminate(
-    segments: Segments, sweep: Sweep, gaps: Array, weight: float, damping: Array
-) -> tuple[Array, Array]:
-    _, first_row, joined, scale, *_ = segments
-    return kernels.eliminate(
-        sweep.rows, first_row, sweep.links, gaps, joined, scale, weight, damping
-    )
-
-
 def _step(
     segments: Segments,
     sweep: Sweep,
     gaps: Array,
-    box: tuple[Array, Array],
+    theta: Array,
     stiffness: float,
+    ratio: float,
     damping: float,
 ) -> _Step:
-    _, first_row, joined, scale, *_ = segments
-    _, rows, links = sweep
-    sizes, balance = kernels.column_sizes(rows, links, joined, scale)
-    weight = balance * min(stiffness, _rigid(len(gaps)))
-    blocks, reduced = _eliminate(segments, sweep, gaps, weight, math.sqrt(damping) * sizes)
-    theta = kernels.bounded_step(reduced, *box)
-    moves = kernels.node_steps(blocks, theta)
-    change, squares, cross, moved = kernels.predict(
-        rows, first_row, links, joined, scale, moves, theta
-    )
-    left, penalty = gaps + change, min(weight**2, _PENALTY * balance**2)
-    closing = penalty * np.vdot(change, change)
-    slope = cross + weight**2 * np.vdot(left, change) - closing
-    scaled = moves * sizes[: len(scale)], theta * sizes[len(scale) :]
-    length = np.vdot(scaled[0], scaled[0]) + scaled[1] @ scaled[1]
-    variance = max(squares / max(len(rows), 1), segments.floor**2)
-    return _Step(moves, theta, left, weight, penalty, slope, moved + closing, length, variance)
+    stiffness = min(stiffness, _rigid(len(gaps)))
+    problem = sweep.rows, segments.first_row, sweep.links, gaps, segments.joined, segments.scale
+    box = theta, segments.lower, segments.upper, float(ratio)
+    *found, variance = kernels.newton_step(*problem, *box, float(stiffness), damping)
+    return _Step._make((*found, max(variance, segments.floor**2)))
 
 
 def _line_search(
@@ -209,7 +180,7 @@ def _line_search(
     before, share = step.merit(here.cost, gaps), 1.0
     # What numerical error alone can do to the cost.
     blur = 0.01 * segments.floor * math.sqrt(step.variance * len(here.rows)) + 1e-14 * abs(before)
-    while share > 1e-5:
+    while share > 1e-4:
         moved = nodes + share * step.moves
         tried = np.minimum(np.maximum(theta + share * step.theta, segments.lower), segments.upper)
         shorter = 0.25

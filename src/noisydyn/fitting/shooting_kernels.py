@@ -11,8 +11,64 @@ import numpy as np
 from noisydyn.core.jit import jit
 from noisydyn.core.types import Array, Mask
 
+_PENALTY = 3.0  # how much a gap may count in the line search, beside the data of one segment
 
-@jit(inline="always")
+
+@jit
+def newton_step(
+    rows: Array,
+    first_row: Array,
+    links: Array,
+    gaps: Array,
+    joined: Mask,
+    scale: Array,
+    theta: Array,
+    lower: Array,
+    upper: Array,
+    ratio: float,
+    stiffness: float,
+    damping: float,
+) -> tuple[Array, Array, Array, float, float, float, float, float, float]:
+    """The fields of ``shooting._Step``."""
+    (count, n), q = gaps.shape, len(theta)
+    sizes, balance = column_sizes(rows, links, joined, scale)
+    weight, penalty = balance * stiffness, balance**2 * min(stiffness**2, _PENALTY)
+    held, down, up = np.empty(n + q), np.empty(q), np.empty(q)
+    for j in range(n + q):
+        held[j] = math.sqrt(damping) * sizes[j]
+    for j in range(q):
+        down[j], up[j] = lower[j] - theta[j], upper[j] - theta[j]
+        if theta[j] != 0.0 and ratio < math.inf:
+            shrunk, grown = theta[j] * (1 / ratio - 1), theta[j] * (ratio - 1)
+            down[j], up[j] = max(down[j], min(shrunk, grown)), min(up[j], max(shrunk, grown))
+    blocks, reduced = eliminate(rows, first_row, links, gaps, joined, scale, weight, held)
+    step = bounded_step(reduced, down, up)
+    moves = node_steps(blocks, step)
+    left, squares, slope, curvature = predict(rows, first_row, links, joined, scale, moves, step)
+    length = 0.0
+    for j in range(q):
+        length += (step[j] * sizes[n + j]) ** 2
+    for k in range(count):
+        for i in range(n):
+            change, left[k, i] = left[k, i], left[k, i] + gaps[k, i]
+            slope += change * (weight**2 * left[k, i] - penalty * change)
+            curvature += penalty * change**2
+            length += (moves[k, i] * sizes[i]) ** 2
+    return moves, step, left, weight, penalty, slope, curvature, length, squares / max(len(rows), 1)
+
+
+@jit
+def gap_cost(gaps: Array, left: Array, weight: float, penalty: float) -> float:
+    """The gaps' part of the augmented Lagrangian, whose multipliers are weight²·left."""
+    total = 0.0
+    for k in range(len(gaps)):
+        for i in range(gaps.shape[1]):
+            beyond = gaps[k, i] - left[k, i]
+            total += beyond * (weight**2 * left[k, i] + penalty / 2 * beyond)
+    return total
+
+
+@jit(_nrt=False)  # counting references would double its time
 def _absorb(triangle: Array, row: Array) -> None:
     """Rotate a row, whose last entry is its residual, into a triangular system."""
     width = len(row)
@@ -21,7 +77,8 @@ def _absorb(triangle: Array, row: Array) -> None:
             pivot = triangle[i, i]
             norm = math.sqrt(pivot * pivot + row[i] * row[i])
             if norm > 0.0:
-                cosine, sine = pivot / norm, row[i] / norm
+                inverse = 1.0 / norm
+                cosine, sine = pivot * inverse, row[i] * inverse
                 triangle[i, i] = norm
                 for j in range(np.uintp(i + 1), np.uintp(width)):
                     upper = triangle[i, j]

@@ -39,7 +39,7 @@ def with_formulas(system: System | str, fixed: Any) -> tuple[System, dict[str, A
 def unknowns(names: Collection[str], guess: Any, fixed: Any, bounds: Any) -> Unknowns:
     """Sort ``names``, usually ``system.constants``, into free and fixed. ``fixed`` wins."""
     start, held = numbers("guess", guess, names), numbers("fixed", fixed, names)
-    limits = {k: _limits(k, pair) for k, pair in by_name("bounds", bounds, names).items()}
+    limits = {k: checked_limits(k, pair) for k, pair in by_name("bounds", bounds, names).items()}
     free = tuple(name for name in names if name not in held)
     if missing := [name for name in free if name not in start and "(0)" not in name]:
         raise InputError(
@@ -51,7 +51,8 @@ def unknowns(names: Collection[str], guess: Any, fixed: Any, bounds: Any) -> Unk
     return Unknowns(free, np.array([start.get(k, np.nan) for k in free]), lower, upper, held)
 
 
-def _limits(name: str, pair: Any) -> tuple[float, float]:
+def checked_limits(name: str, pair: Any) -> tuple[float, float]:
+    """One entry of ``bounds`` as two numbers."""
     if isinstance(pair, list | tuple | np.ndarray) and len(pair) == 2:
         low = -math.inf if pair[0] is None else pair[0]
         high = math.inf if pair[1] is None else pair[1]

@@ -45,7 +45,9 @@ class Course:
         self._sources = self.columns[self.free]
         self._start = np.zeros((n, n + len(place) + 1))
         self._memory, self._plain_plan = new_memory(self.plan), tuple(self.plan)
-        self._width = (n + len(system.outputs)) * (1 + n + len(system.parameters))
+        width = (n + len(system.outputs)) * (1 + n + len(system.parameters))
+        self._work = integrators.new_work(n, width)
+        self._varied = self.columns[: len(system.parameters)]
         self._codes = tuple(codegen.address(system, k, slopes=True) for k in ("rates", "outputs"))
         self._prepare_start()
 
@@ -60,8 +62,8 @@ class Course:
             self._start_code = codegen.address(system, "starts", slopes=True)
 
     def start(self, p: Array) -> Array:
-        """The initial state with its slopes, laid out as a link."""
-        start = self._start.copy()
+        """The initial state with its slopes, laid out as a link. The next call overwrites it."""
+        start = self._start
         if self._start_code:
             width = self.n * (1 + len(self.columns))
             blocks = integrators.evaluate(self._start_code, p, width).reshape(-1, self.n)
@@ -97,11 +99,11 @@ class Course:
             self.picks,
             nodes,
             p,
-            self.columns[: len(self.system.parameters)],
+            self._varied,
             self.start(p),
             carried,
             memory,
-            self._width,
+            self._work,
             tolerance,
             rows,
             links,

@@ -41,7 +41,7 @@ def fit_ode(
     doses: Mapping[str, Any] | None = None,
     method: str = "multiple_shooting",
     nodes: int | None = None,
-    restarts: int = 30,
+    restarts: int = search.RESTARTS,
     seed: int = 0,
 ) -> OdeFit:
     """Estimate the parameters and initial values of differential equations.
@@ -91,7 +91,13 @@ def fit_ode(
     failure = findings.failure(found)
     if method != METHODS[0]:
         failure = _beside_shooting(found, failure, effort)
-    options = {"guess": guess, "fixed": fixed, "bounds": bounds, "noise": noise, "method": method}
+    options: dict[str, Any] = {
+        "guess": guess,
+        "fixed": fixed,
+        "bounds": bounds,
+        "noise": noise,
+        "method": method,
+    }
     options |= {"nodes": nodes, "restarts": restarts, "seed": seed}
     notes = [failure] if failure else findings.remarks(found)
     return _fit(found.best, method, not failure, notes, plain(options))

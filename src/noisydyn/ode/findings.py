@@ -20,6 +20,11 @@ def listed(names: Sequence[str]) -> str:
 def failure(found: Search) -> str:
     """Why the result is no checked optimum, and what to try; empty if it is one."""
     best, samples = found.best, found.best.problem.task.samples
+    if not best.solution.converged and best.problem.work > best.problem.limit:
+        return (
+            "The search was stopped, because the equations take too many steps to integrate. Check "
+            "the guess and the unit of time, give bounds, or raise restarts to allow more work."
+        )
     if best.solution.sweep is None:
         return _cannot_run(best)
     if best.log_likelihood == -math.inf:
@@ -49,9 +54,7 @@ def failure(found: Search) -> str:
 
 def _cannot_run(best: Outcome) -> str:
     if best.problem.status == integrators.EXHAUSTED:
-        return (
-            "The solution varies too fast to be integrated. Check the guess and the unit of time."
-        )
+        return "The solution varies too fast to follow. Check the guess and the unit of time."
     advice = (
         "The equations can't be run from the guess: the solution blows up, divides by zero or "
         "leaves the range of a function. Check the equations and the initial values, or give "
@@ -95,6 +98,11 @@ def remarks(found: Search) -> list[str]:
             f"The data scatter {math.sqrt(z @ z / len(z)):.2g} times as much as the given noise "
             "allows, so the standard errors are too small. Leave out noise_std, or use "
             "noise='count' in place of 'poisson'."
+        )
+    if len(z) > len(theta) + 10 and z @ z < 0.1 * (len(z) - len(theta)):
+        said.append(
+            "The data scatter far less than the given noise, so the standard errors may be too "
+            "large. Leave out noise_std to have it estimated."
         )
     return said
 

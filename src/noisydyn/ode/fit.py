@@ -184,8 +184,7 @@ class OdeFit(Fit[OdeModel]):
     @cached_property
     def _predicted(self) -> Array:
         problem, solution = self._problem(), self.solution
-        tolerance = problem.tolerance(solution.levels)
-        return problem.predictions(solution.nodes.copy(), solution.theta, tolerance)
+        return problem.predictions(solution.nodes.copy(), solution.theta, solution.levels)
 
     @cached_property
     def _deviations(self) -> Array:

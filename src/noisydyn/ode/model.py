@@ -91,7 +91,7 @@ class OdeModel(Stored):
         coming = past.max() + self._interval(past) * np.arange(1, check_count("steps", steps) + 1)
         clean = self.predict(np.append(past, coming))[len(past) :]
         parts = [noises.summary(kind, h, level) for kind, h, level in self._columns(clean)]
-        return Forecast(*np.moveaxis(parts, 0, -1).reshape(4, *clean.shape))
+        return Forecast(*np.stack(parts, axis=-1).reshape(4, *clean.shape))
 
     def _run(self, t: Data, states: bool) -> Array:
         driven = {"t0": self.t0, "inputs": self.inputs, "doses": self.doses}

@@ -132,7 +132,7 @@ def summary(kind: int, h: Array, level: float) -> tuple[Array, Array, Array, Arr
 
         size = max(level, _POISSON_LEVEL) ** -2.0
         counts = nbinom(size, size / (size + np.maximum(h, _FEW)))
-        return h, counts.std(), *counts.interval(0.95)
+        return h, counts.std(), counts.ppf(0.025), counts.ppf(0.975)
     if kind == LOGNORMAL:
         mean, reach = h * math.exp(level**2 / 2), math.exp(Z95 * level)
         return mean, mean * math.sqrt(math.expm1(level**2)), h / reach, h * reach

@@ -64,7 +64,9 @@ class Problem:
         self.step_cost = 20 + self.n * (1 + self.n + len(system.parameters))
         stops = sum(len(course.plan.times) for course in self.courses)
         self._most = self._budget = 100 * stops + 3e7 / self.step_cost
-        self.work, self.status = 0.0, integrators.FINISHED
+        self.work, self.limit, self.status = 0.0, math.inf, integrators.FINISHED
+        # The work that one search deserves: some seconds, and more for a long record.
+        self.fair_work = 2e8 * math.sqrt(self.step_cost) + 2000 * stops * self.step_cost
 
     def shoot(
         self, nodes: Array, theta: Array, tolerance: float, carried: Mask | None = None
@@ -90,35 +92,38 @@ class Problem:
         self._budget = min(30 * steps + 5000, self._most)  # a wild trial step must not take long
         return rows, links
 
-    def segments(
-        self, errors: Array | None = None, levels: Array | None = None
+    def rough(self, errors: Array) -> shooting.Segments:
+        """The solver's view while the path is broken, under Gaussian noise of these sizes."""
+        samples = self.task.samples
+        floor = 0.1 * ROUGH * float((samples.spreads[samples.picks] / errors).min())
+        return self._segments(0 * samples.kind_of, errors, ROUGH, floor)
+
+    def exact(self, levels: Array) -> shooting.Segments:
+        """The solver's view under the full noise model."""
+        samples, (tolerance, floor) = self.task.samples, self._accuracy(levels)
+        return self._segments(samples.kind_of, samples.each_level(levels), tolerance, floor)
+
+    def _accuracy(self, levels: Array) -> tuple[float, float]:
+        """A tolerance far below the relative noise, and the error it leaves in a residual."""
+        samples = self.task.samples
+        each = np.where(samples.kind_of < noise.COUNT, samples.each_level(levels), 0.01)
+        quietest = float((each / samples.sizes[samples.picks]).min())
+        quietest = quietest if quietest > 0 else 1.0
+        tolerance = min(max(3e-6 * quietest, 1e-11), 1e-7)
+        return tolerance, 3 * tolerance / quietest
+
+    def _segments(
+        self, kinds: Array, levels: Array, tolerance: float, floor: float
     ) -> shooting.Segments:
-        """The solver's view: roughly, under Gaussian ``errors``, or exactly, under noise ``levels``."""
-        samples, self._budget = self.task.samples, self._most
-        if levels is None:
-            kinds, each, tolerance = 0 * samples.kind_of, errors, ROUGH
-        else:
-            kinds, each = samples.kind_of, samples.each_level(levels)
-            tolerance = self.tolerance(levels)
-        rough = errors if levels is None else np.where(kinds < noise.COUNT, each, 0.01)
-        sizes = samples.spreads[samples.picks] if levels is None else samples.finest[samples.picks]
-        floor = float((sizes / rough).mean()) * (1e-3 if levels is None else 1e10 * tolerance)
-        sweep = partial(self._sweep, kinds, each, tolerance)
+        self._budget, sweep = self._most, partial(self._sweep, kinds, levels, tolerance)
         return shooting.Segments(
             sweep, self.first_row, self.joined, self.scale, self.lower, self.upper, floor
         )
 
-    def tolerance(self, levels: Array) -> float:
-        """The integrator's tolerance, far below the relative noise."""
-        samples = self.task.samples
-        each = np.where(samples.kind_of < noise.COUNT, samples.each_level(levels), 0.01)
-        quietest = float((each / samples.finest[samples.picks]).min()) * 1e-8
-        return min(max(1e-6 * quietest, 1e-11), 1e-7) if quietest > 0 else 1e-7
-
     def _sweep(
         self, kinds: Array, levels: Array, tolerance: float, nodes: Array, theta: Array
     ) -> shooting.Sweep | None:
-        if (shot := self.shoot(nodes, theta, tolerance)) is None:
+        if self.work > self.limit or (shot := self.shoot(nodes, theta, tolerance)) is None:
             return None
         cost = noise.weigh(shot[0], self.task.samples.y, kinds, levels)
         return shooting.Sweep(cost, *shot) if math.isfinite(cost) else None
@@ -133,28 +138,28 @@ class Problem:
                 scale[state] = self.task.samples.spreads[observable]
         self.scale = np.where((scale > 0) & (scale < np.inf), scale, self.scale)
 
-    def predictions(self, nodes: Array, theta: Array, tolerance: float) -> Array:
+    def predictions(self, nodes: Array, theta: Array, levels: Array | None) -> Array:
         """The model's value for each sample; NaN if it can't be run."""
         self._budget = self._most
-        shot = self.shoot(nodes, theta, tolerance)
+        shot = self.shoot(nodes, theta, ROUGH if levels is None else self._accuracy(levels)[0])
         return np.full(self.first_row[-1], np.nan) if shot is None else shot[0][:, -1].copy()
 
     def polish(self, nodes: Array, theta: Array, iterations: int = 100) -> Outcome:
         """Fit the parameters and the noise levels in turn, until neither moves."""
         samples, path = self.task.samples, [(nodes, theta)]
-        predicted = self.predictions(nodes, theta, 1e-7)
+        predicted = self.predictions(nodes, theta, None)
         levels, settled = samples.best_levels(predicted), False
         for _ in range(_ROUNDS):
-            used, segments = levels, self.segments(levels=levels)
+            used, segments = levels, self.exact(levels)
             solution = shooting.solve(segments, *path[-1], damping=1e-8, iterations=iterations)
             path += solution.path[1:]
-            predicted = self.predictions(*path[-1], self.tolerance(used))
+            predicted = self.predictions(*path[-1], used)
             levels = samples.best_levels(predicted)
             with np.errstate(all="ignore"):
                 change = np.nanmax(np.abs(np.log(levels / used)), initial=0)
             # A single constant level only scales the cost.
             alone = samples.kinds == (noise.CONSTANT,) and np.isnan(samples.given).all()
-            if not solution.converged or (settled := change < (1.0 if alone else 1e-3)):
+            if not solution.converged or (settled := change < max(alone, 1e-3, segments.floor)):
                 break
         solution = solution._replace(converged=solution.converged and settled, path=path)
         score = samples.log_likelihood(predicted, levels) if self._is_whole(solution) else math.nan
@@ -163,7 +168,7 @@ class Problem:
     def uncertainty(self, nodes: Array, theta: Array, levels: Array) -> shooting.Uncertainty | None:
         """The covariances, with estimated levels corrected for the degrees of freedom."""
         count = len(self.task.samples.y)
-        segments = self.segments(levels=levels * math.sqrt(count / max(count - len(theta), 1)))
+        segments = self.exact(levels * math.sqrt(count / max(count - len(theta), 1)))
         sweep = segments.sweep(nodes, theta)
         return sweep and shooting.uncertainty(segments, nodes, sweep)
 

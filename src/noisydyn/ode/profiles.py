@@ -29,7 +29,7 @@ class Profile:
 def profile(
     problem: Problem, nodes: Array, theta: Array, top: float, index: int, error: float, limit: float
 ) -> Profile:
-    """Walk both ways from the optimum, of log-likelihood ``top``, until the deviance is ``limit``."""
+    """Walk both ways from the optimum, of log-likelihood ``top``, to a deviance of ``limit``."""
     first = min(_STRIDE * error, abs(theta[index]) / 4 or math.inf)
     ends, points = [], [(theta[index], 0.0)]
     for step, bound in ((-first, problem.lower[index]), (first, problem.upper[index])):

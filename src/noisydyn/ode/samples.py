@@ -9,7 +9,7 @@ from noisydyn.core.types import Array
 from noisydyn.ode import noise
 from noisydyn.ode.experiments import OdeRecord
 
-PRECISION = 1e-8  # noise below this share of the data is not told from the integrator's error
+PRECISION = 1e-9  # noise below this share of the data is not told from the integrator's error
 
 
 class Samples:
@@ -28,8 +28,11 @@ class Samples:
             i: group for i, group in enumerate(unknown) if len(group) and kinds[i] != noise.POISSON
         }
         self.spreads = np.array([_spread(self.y[group]) for group in self.groups])
-        relative = np.array(kinds) != noise.CONSTANT
-        self.finest = PRECISION * np.where(relative, 1.0, self.spreads)
+        sizes = [np.abs(self.y[group]).max(initial=0) or 1.0 for group in self.groups]
+        # What each observable's noise level is small or large against.
+        self.sizes = np.where(np.equal(kinds, noise.CONSTANT), sizes, 1.0)
+        self.finest = PRECISION * self.sizes
+        self._exact = np.minimum(1e-5 * np.array(sizes), 1e-3 * self.spreads)
 
     def of(self, record: int) -> slice:
         """One experiment's samples."""
@@ -88,14 +91,11 @@ class Samples:
         z, strongest, share = self.deviations(predicted, levels), 0.0, math.inf
         for index, group in enumerate(self.groups):
             y, left = self.y[group], self.y[group] - predicted[group]
-            if (
-                len(group) > 3
-                and left @ left > len(y) * (1e3 * PRECISION * self.spreads[index]) ** 2
-            ):
+            if len(group) > 3 and left @ left > len(y) * self._exact[index] ** 2:
                 own, y = z[group], y - y.mean()
-                strongest = max(strongest, own[1:] @ own[:-1] / (own @ own) * math.sqrt(len(y)))
-                share = min(share, left[1:] @ left[:-1] / max(y[1:] @ y[:-1], 1e-300))
-        return strongest, share
+                strongest = max(strongest, float(own[1:] @ own[:-1] / (own @ own)) * len(y) ** 0.5)
+                share = min(share, float(left[1:] @ left[:-1]) / max(float(y[1:] @ y[:-1]), 1e-300))
+        return strongest, share if strongest else 0.0
 
 
 def _in_order(record: OdeRecord) -> Array:

@@ -12,10 +12,10 @@ from noisydyn.fitting import shooting
 from noisydyn.ode import starts
 from noisydyn.ode.problem import Outcome, Problem, Task
 
+RESTARTS = 30
 PATTERN = 2.6  # standard errors by which neighbouring residuals may be alike
 _FEW = 40  # with fewer samples than this for an observable, white residuals prove little
 _SAME = 0.01  # optima whose log-likelihoods differ by less are one
-_WORK = 2e9  # of the integrator, after which no new start is tried
 
 
 class Start(NamedTuple):
@@ -39,6 +39,7 @@ class Search(NamedTuple):
 def shoot_once(task: Task) -> Search:
     """The initial-value approach: one segment for each experiment."""
     problem = Problem(task, [np.array([record.t0]) for record in task.records])
+    problem.limit = problem.fair_work
     return Search(_attempt(problem, Start("all", (math.inf,), ratio=math.inf), None), 1, 1)
 
 
@@ -47,6 +48,7 @@ def search(task: Task, nodes: int | None, restarts: int, seed: int) -> Search:
     counts = [nodes or starts.node_count(task, index) for index in range(len(task.records))]
     problems: dict[float, Problem] = {}
     rng, scores, best = np.random.default_rng(seed), [], None
+    spent = 0.0
     for start, _ in zip(_starts(), range(restarts + 1), strict=False):
         density = 1.0 if nodes else start.density
         if density not in problems:
@@ -54,20 +56,23 @@ def search(task: Task, nodes: int | None, restarts: int, seed: int) -> Search:
                 starts.node_times(task, i, math.ceil(c * density)) for i, c in enumerate(counts)
             ]
             problems[density] = Problem(task, placed)
-        outcome = _attempt(problems[density], start, rng)
+        problem = problems[density]
+        allowed = problem.fair_work * max(restarts / RESTARTS, 1.0)
+        problem.work, problem.limit = 0.0, allowed - spent / 2
+        outcome = _attempt(problem, start, rng)
+        spent += problem.work
         scores.append(outcome.log_likelihood)
         best = outcome if best is None or _rank(outcome) > _rank(best) else best
         agreeing = sum(abs(score - best.log_likelihood) < _SAME for score in scores)
-        spent = sum(problem.work for problem in problems.values())
-        if agreeing >= starts_needed(best) or (spent > _WORK and len(scores) >= 3):
+        if agreeing >= starts_needed(best) or spent > allowed / min(len(scores), 3):
             break
     assert best is not None
     return Search(best, len(scores), agreeing)
 
 
 def _starts() -> Iterator[Start]:
-    yield Start("guessed", (0.3, 3.0, 30.0))
-    yield Start("carried", (1.0, 10.0), density=2.0)
+    yield Start("guessed", (0.5,))
+    yield Start("carried", (0.3, 3.0, 30.0), density=2.0)
     yield Start("all", (3.0, 100.0), ratio=math.inf)
     while True:
         yield Start("carried", (0.3, 3.0, 30.0), scatter=0.7)
@@ -100,7 +105,7 @@ def _attempt(problem: Problem, start: Start, rng: np.random.Generator | None) ->
     theta = starts.first_guess(problem, measured)
     if start.scatter and rng:
         theta = _scattered(problem, theta, measured, start.scatter, rng)
-    carried = np.isnan(measured).all(axis=0) | (start.hidden == "all")
+    carried = np.asarray(np.isnan(measured).all(axis=0)) | (start.hidden == "all")
     if start.hidden == "guessed":
         carried &= ~starts.guessed_states(problem.task, problem.n)
     carried[: len(problem.task.system.states)] &= start.hidden != "level"
@@ -113,15 +118,18 @@ def _attempt(problem: Problem, start: Start, rng: np.random.Generator | None) ->
         nothing = shooting.Solution(nodes, theta, None, False, [(nodes, theta)])
         levels = np.full(len(problem.task.samples.kinds), np.nan)
         return Outcome(problem, nothing, levels, np.full(len(errors), np.nan), -math.inf)
-    path = [(nodes, theta)]
-    for stiffness in start.stiffnesses:
+    path, stages = [(nodes, theta)], list(start.stiffnesses)
+    while stages[-1] < len(nodes) / 300:  # a long record's gaps add up, and must close gradually
+        stages.append(10 * stages[-1])
+    # Relative noise needs predictions above zero, which only a continuous path promises.
+    for stiffness in stages + [math.inf] * any(problem.task.samples.kinds):
         solution = shooting.solve(
-            problem.segments(errors),
+            problem.rough(errors),
             *path[-1],
             stiffness=stiffness,
             ratio=start.ratio,
             damping=1e-2 if len(path) == 1 else 1e-4,
-            tolerance=1.0,
+            tolerance=2.0,
             iterations=30,
         )
         path += solution.path[1:]

@@ -40,7 +40,8 @@ class OdeSolution(Stored):
     @property
     def unknowns(self) -> Unknowns:
         """The constants as the solver had them."""
-        return Unknowns(self.names, self.past_theta[0], *self.bounds, dict(self.fixed))
+        lower, upper = self.bounds
+        return Unknowns(self.names, self.past_theta[0], lower, upper, dict(self.fixed))
 
     def constants(self, record: OdeRecord, theta: Array) -> dict[str, float]:
         """One experiment's constants, under the system's names."""
@@ -57,7 +58,9 @@ class OdeSolution(Stored):
         steps = 1e-6 * np.where(theta != 0, np.abs(theta), errors)
         with np.errstate(all="ignore"):
             slopes = jacobian(value, theta, steps)
-            return float(value(theta)), math.sqrt(max(slopes @ self.covariance @ slopes, 0.0))
+            return float(value(theta)), math.sqrt(
+                max(float(slopes @ self.covariance @ slopes), 0.0)
+            )
 
     def model(self, system: System, record: OdeRecord, kinds: Sequence[int]) -> OdeModel:
         """One experiment's model. Errors that were given for each sample become their RMS."""

@@ -21,7 +21,7 @@ def _decorrelation_lag(y: Array) -> float:
     lag, first, variance = 1, 0.0, y.var() if len(y) else 0.0
     while 4 * lag < len(y):
         change = y[lag:] - y[:-lag]
-        value = change @ change / (2 * len(change))
+        value = float(change @ change) / (2 * len(change))
         first = first or value
         if lag > 1 and value - first >= 0.3 * (variance - first):
             break
@@ -81,7 +81,7 @@ def guessed_states(task: Task, n: int) -> Mask:
 
 def start_nodes(problem: Problem, theta: Array, measured: Array, carried: Mask) -> Array | None:
     """Nodes from the data, and else at their initial value, or ``carried`` by the equations."""
-    starts = [course.start(course.constants(theta))[:, -1] for course in problem.courses]
+    starts = [course.start(course.constants(theta))[:, -1].copy() for course in problem.courses]
     level = np.repeat(starts, np.diff(problem.edges), axis=0)
     nodes = np.where(np.isnan(measured), level, measured)
     if (shot := problem.shoot(nodes, theta, ROUGH, carried)) is None:
