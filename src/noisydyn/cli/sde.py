@@ -3,7 +3,7 @@
 from typing import Any, Literal
 
 import noisydyn as nd
-from noisydyn.cli.ode import _limits, _number, _number_or_formula, _one_or_each, _pairs, _text
+from noisydyn.cli.equations import constants, equations_text, one_or_each, pairs
 from noisydyn.cli.output import PRINT, Output
 from noisydyn.cli.source import Source
 from noisydyn.core.errors import InputError
@@ -65,16 +65,14 @@ def sde(
         )
     chosen: Any = system
     if equations is not None:
-        noise = dict(_pairs("process-noise", process_noise))
-        chosen = nd.System(_text(equations, output), observe=observe, process_noise=noise)
+        noise = dict(pairs("process-noise", process_noise))
+        chosen = nd.System(equations_text(equations, output), observe=observe, process_noise=noise)
     fit = nd.fit_sde(
         chosen,
         source.recording(),
-        guess={name: _number("guess", value) for name, value in _pairs("guess", guess)},
-        fixed={name: _number_or_formula(value) for name, value in _pairs("fixed", fixed)},
-        bounds={name: _limits(value) for name, value in _pairs("bounds", bounds)},
+        **constants(guess, fixed, bounds),
         t0=t0,
-        noise_std=_one_or_each(noise_std),
+        noise_std=one_or_each(noise_std),
         method=method,
         substeps=substeps,
         particles=particles,

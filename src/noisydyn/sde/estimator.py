@@ -15,7 +15,7 @@ from noisydyn.equations import System, trees
 from noisydyn.equations.clock import as_times
 from noisydyn.equations.values import by_name
 from noisydyn.fitting.table import observed
-from noisydyn.fitting.unknowns import _limits, unknowns, with_formulas
+from noisydyn.fitting.unknowns import checked_limits, unknowns, with_formulas
 from noisydyn.sde import likelihood, outcome, search, start, systems
 from noisydyn.sde.model import SDE, check_settings, check_system, noise_levels
 from noisydyn.sde.record import Samples, as_samples
@@ -143,7 +143,7 @@ def _noise_names(system: System) -> tuple[str, ...]:
 
 def _inside(values: dict[str, float], bounds: Any) -> dict[str, float]:
     """A ready-made start, moved into the caller's bounds."""
-    limits = {name: _limits(name, pair) for name, pair in bounds.items() if name in values}
+    limits = {name: checked_limits(name, pair) for name, pair in bounds.items() if name in values}
     return values | {name: float(np.clip(values[name], *pair)) for name, pair in limits.items()}
 
 
