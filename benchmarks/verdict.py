@@ -5,7 +5,6 @@ import numpy as np
 import noisydyn as nd
 from benchmarks import systems
 from benchmarks.jobs import Load, Study
-from noisydyn.workflows.verdict import judge
 
 SAMPLES = 3000
 KINDS = (
@@ -31,7 +30,7 @@ def case(name, system, noise, expect, distort=None, **options):
     def trial(seed):
         rng = np.random.default_rng(seed)
         y = systems.noisy(system(rng, SAMPLES, **options), noise, rng)
-        verdict = judge(nd.Signal(distort(y) if distort else y))
+        verdict = nd.analyze(distort(y) if distort else y).verdict
         shares = {kind: verdict.kind == kind for kind in KINDS}
         nonlinear = verdict.kind.startswith("nonlinear")
         return shares | {"any nonlinear": nonlinear, "not stationary": not verdict.stationary}
@@ -68,8 +67,15 @@ def loads():
         fits = [nd.fit_ar(y, 4), nd.fit_state_space(y, 2)]
         return lambda: nd.compare(fits)
 
-    yield Load("verdict, linear", timed(judge), (6000, 10**5, 10**7))
-    yield Load("verdict, nonlinear", timed(judge, systems.lorenz), (6000, 10**5, 10**7))
+    def judged(system):
+        def prepare(n):
+            fit = timed(nd.analyze, system)(n)().fit
+            return lambda: nd.Analysis(fit).verdict
+
+        return prepare
+
+    yield Load("verdict, linear", judged(systems.oscillator), (6000, 10**5, 10**7))
+    yield Load("verdict, nonlinear", judged(systems.lorenz), (6000, 10**5, 10**7))
     yield Load("one surrogate, random phases", timed(lambda y: nd.surrogates(y, 1, method="phase")))
     yield Load("one surrogate, IAAFT", timed(lambda y: nd.surrogates(y, 1)))
     yield Load("compare, two linear fits", compared)

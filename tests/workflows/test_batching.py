@@ -75,7 +75,9 @@ def test_a_dask_cluster_gives_the_same_table(files, tmp_path):
     assert table["sd"].tolist() == nd.batch(files, np.std, jobs=1)["value"].tolist()
 
 
-@pytest.mark.parametrize(("separator", "encoding"), [(",", "utf-8-sig"), (";", "utf-16")])
+@pytest.mark.parametrize(
+    ("separator", "encoding"), [(",", "utf-8-sig"), (";", "utf-16"), (";", "cp1252")]
+)
 def test_a_manifest_says_how_to_read_and_its_columns_are_carried(files, separator, encoding):
     folder = files[0].parent
     np.savetxt(folder / "bare.txt", np.random.default_rng(0).standard_normal(500))

@@ -27,8 +27,7 @@ def batch(
     Parameters
     ----------
     files
-        Recordings, patterns or folders, or one manifest: a CSV file with a column "path", and
-        optionally "rate", "channels", "span" and any others, which are carried through.
+        Recordings, patterns or folders, or one manifest: a CSV file with a column "path".
     out
         A folder for table.csv, index.html and the reports. A run resumes from what is there.
     fs

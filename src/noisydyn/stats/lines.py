@@ -1,4 +1,4 @@
-"""The parts of a record that are no random process: trend, steady sinusoids and mains hum."""
+"""The parts of a record that are no random process: trend and steady sinusoids."""
 
 import math
 
@@ -7,7 +7,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from scipy import special
 
 from noisydyn.core.types import Array, Mask
-from noisydyn.stats.spectra import bridged, cosine_taper
+from noisydyn.stats.spectra import cosine_taper
 
 _TREND_DEGREE = 7
 _MOST_LINES = 12
@@ -44,24 +44,6 @@ def steady_lines(values: Array) -> tuple[Array, Array]:
     steady = np.array([_is_bare(power, at) for at in bins], bool) & ~_crowded(bins)
     count = [*steady, False].index(False)
     return (found, rest) if count == len(found) else _fit_lines(values, found[:count])
-
-
-def without_hum(values: Array, fs: float) -> Array:
-    """The record with narrow peaks at multiples of 50 and 60 Hz cut down to their surroundings.
-
-    Without any, the same array comes back.
-    """
-    spectrum = np.fft.rfft(bridged(values))
-    frequencies, sizes = np.fft.rfftfreq(len(values), 1 / fs), np.abs(spectrum)
-    gains, width = np.ones(len(sizes)), max(0.5, 3 * fs / len(values))
-    for line in (each for each in (50, 60, 100, 120, 150, 180) if each + width < fs / 2):
-        distance = np.abs(frequencies - line)
-        near, floor = distance <= width, np.median(sizes[distance <= 6 * width])
-        if sizes[near].max() > 6 * floor:
-            gains[near] = np.minimum(floor / sizes[near], 1)
-    if gains.min() == 1:
-        return values
-    return np.where(np.isnan(values), np.nan, np.fft.irfft(spectrum * gains, len(values)))
 
 
 def _power(values: Array, padding: int = 1) -> Array:

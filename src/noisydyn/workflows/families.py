@@ -21,14 +21,14 @@ from noisydyn.workflows.comparison import ModelScore, rank
 Estimators = dict[str, Callable[[Signal], Any]]
 
 _TRAINED = 0.7  # the share of the samples that the models are fitted to
-_LOCAL = "local linear map"
+EXPAR, _LOCAL = "ExpAR, order 2", "local linear map"
 LINEAR: Estimators = {
     "white noise": partial(fit_ar, order=0),
     "autoregression": fit_ar,
     "state space, order 2": partial(fit_state_space, order=2),
 }
 MAPS: Estimators = {
-    "ExpAR, order 2": partial(fit_expar, order=2),
+    EXPAR: partial(fit_expar, order=2),
     "polynomial map": partial(fit_map, max_order=3, degree=3),
 }
 # It has no formula, so it finds the structure that the others lack.
@@ -72,7 +72,11 @@ def ranking(held: Contest, nonlinear: bool) -> list[str]:
     linear = next((each for each in held.scores if each.model not in MAPS | RIVAL), best)
     where = f"On {best.samples:,} held-out samples"
     if not held.trails(linear.model):
-        return [f"{where}, no model predicts clearly better than this linear one: {linear.model}."]
+        said = f"{where}, no model predicts clearly better than this linear one: {linear.model}."
+        doubt = (
+            " A linear system that is driven by pulses or skewed noise would fail the tests too."
+        )
+        return [said + doubt * nonlinear]
     said = f"{where}, a nonlinear model predicts best: {best.model}."
     return [said if nonlinear else f"{said} A distortion in the measurement would explain that."]
 
@@ -85,7 +89,8 @@ def noise_source(signal: Signal, held: Contest, period: float, seed: int) -> tup
     """
     name = held.scores[0].model if held.scores else ""
     fit, open_ = held.fits.get(name), "so dynamical noise can't be told from a wrong model."
-    if not (fit and name in MAPS and fit.converged and held.trails(_LOCAL)):
+    beaten = all(held.trails(other) for other in held.fits if other not in MAPS)
+    if not (fit and _LOCAL in held.fits and beaten and fit.converged):
         return "nonlinear", f"No small nonlinear model stands out, {open_}"
     if whiteness(fit.standardized_residuals).p < 1e-4:
         return "nonlinear", f"The best nonlinear model's residuals are not white, {open_}"

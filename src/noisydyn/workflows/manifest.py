@@ -2,7 +2,6 @@
 
 import glob
 import inspect
-import io
 import os
 import re
 from collections.abc import Iterable, Mapping
@@ -13,6 +12,7 @@ import pandas as pd
 
 from noisydyn.core.errors import InputError
 from noisydyn.io import read
+from noisydyn.io.text import open_text
 
 READING = tuple(inspect.signature(read).parameters)[1:]  # the keywords that go to the reader
 _ALIASES = {"file": "path", "filename": "path", "rate": "fs", "channels": "channel"}
@@ -61,8 +61,8 @@ def reader_options(entry: Entry, defaults: Mapping[str, Any]) -> dict[str, Any]:
         own[name] = _number(own[name])
     if isinstance(own.get("channel"), str):
         own["channel"] = [name.strip() for name in re.split("[,;|]", own["channel"])]
-    if "joint" in own:
-        own["joint"] = str(own["joint"]).lower() in ("1", "1.0", "true", "yes", "y", "x")
+    for name in {"joint", "keep_times"} & own.keys():
+        own[name] = str(own[name]).lower() in ("1", "1.0", "true", "yes", "y", "x")
     return {**defaults, **own}
 
 
@@ -87,22 +87,19 @@ def _is_output(path: Path, folder: Path | None) -> bool:
 
 def _manifest(path: Path) -> pd.DataFrame | None:
     """The file as a table of text, if it is one with a column of paths."""
-    from charset_normalizer import from_bytes
-
     try:
-        with path.open("rb") as file:
-            head = file.readline(4096).replace(b"\0", b"").decode("ascii", "ignore")
-        if "path" not in map(_heading, re.split(f"[{_SEPARATORS}]", head.replace('"', ""))):
-            return None
-        text = io.StringIO(str(from_bytes(path.read_bytes()).best()))
-    except OSError:
-        return None
-    try:
-        separator = max(_SEPARATORS, key=head.count)
-        plainly = {"dtype": str, "keep_default_na": False, "index_col": False}
-        table = pd.read_csv(text, sep=separator, skipinitialspace=True, **plainly)
-    except ValueError as error:
+        with open_text(path) as stream:
+            head = stream.readline(4096)
+            if "path" not in map(_heading, re.split(f"[{_SEPARATORS}]", head.replace('"', ""))):
+                return None
+            stream.seek(0)
+            plainly = {"dtype": str, "keep_default_na": False, "index_col": False}
+            separator = max(_SEPARATORS, key=head.count)
+            table = pd.read_csv(stream, sep=separator, skipinitialspace=True, **plainly)
+    except pd.errors.ParserError as error:
         raise InputError(f"The manifest {path} can't be read: {error} Mend that line.") from None
+    except (OSError, EOFError, InputError):  # not text, so the reader will say what it is
+        return None
     return table.apply(lambda cells: cells if _heading(cells.name) in _KNOWN else _typed(cells))
 
 

@@ -13,7 +13,7 @@ from noisydyn.core.types import Array
 from noisydyn.linear import fit_damped_sinusoids
 from noisydyn.report.content import p_value
 from noisydyn.stats import Linearity, linearity, stationarity, welch, whiteness
-from noisydyn.stats.lines import steady_lines, without_hum, without_trend
+from noisydyn.stats.lines import steady_lines, without_trend
 from noisydyn.workflows import families
 from noisydyn.workflows.kinds import Verdict
 
@@ -135,11 +135,14 @@ def _classify(signal: Signal, stationary: bool, seed: int, said: list[str]) -> d
         if not stationary and _may_be_drift(rest, tests, seed):
             kind, reason = "undecided", "This stretch changes too, which could explain that."
         said.append(reason)
-    return {"kind": kind, "linearity": tests, "comparison": held.scores}
+    found = {"kind": kind, "linearity": tests, "comparison": held.scores}
+    if nonlinear and stationary and held.scores and held.scores[0].model == families.EXPAR:
+        found["advice"] = "nd.fit_expar(signal)"
+    return found
 
 
 def _separate(signal: Signal, said: list[str]) -> tuple[int, Array, Array]:
-    """The number of steady sinusoids, their sum, and what they, the trend and the hum leave."""
+    """The number of steady sinusoids, their sum, and what they and the trend leave."""
     values = signal.values
     lines, rest = steady_lines(values)
     if (level := without_trend(rest)) is not rest:
@@ -150,9 +153,6 @@ def _separate(signal: Signal, said: list[str]) -> tuple[int, Array, Array]:
     if len(lines):
         said.append(_lines_sentence(np.sort(lines) * signal.rate, signal))
         rest = without_trend(rest)  # the sinusoids may have hidden some of it
-    if signal.time_unit == "s" and (quiet := without_hum(rest, signal.rate)) is not rest:
-        said.append("Mains hum is set apart.")
-        rest = quiet
     return len(lines), sinusoids, rest
 
 
