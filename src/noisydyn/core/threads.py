@@ -1,12 +1,20 @@
 """Running kernels, which release the GIL, on every core."""
 
 import os
+import threading
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
 
 T = TypeVar("T")
 R = TypeVar("R")
+
+
+class _Worker(threading.local):
+    stops: tuple[threading.Event, ...] = ()  # one for each map that this thread works for
+
+
+_worker = _Worker()
 
 
 def core_count() -> int:
@@ -17,8 +25,19 @@ def core_count() -> int:
 
 def thread_map(function: Callable[[T], R], items: Iterable[T]) -> list[R]:
     """``[function(item) for item in items]`` in threads. Ctrl-C drops what has not begun."""
-    pool = ThreadPoolExecutor(core_count())
+    stopped = threading.Event()
+    watched = (*_worker.stops, stopped)
+    pool = ThreadPoolExecutor(
+        core_count(), initializer=setattr, initargs=(_worker, "stops", watched)
+    )
     try:
         return list(pool.map(function, items))
     finally:
+        stopped.set()
         pool.shutdown(cancel_futures=True)
+
+
+def check_interrupt() -> None:
+    """For long items of ``thread_map``, since only the main thread hears Ctrl-C."""
+    if any(stop.is_set() for stop in _worker.stops):
+        raise KeyboardInterrupt
