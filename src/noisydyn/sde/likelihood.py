@@ -111,8 +111,9 @@ def choose_substeps(
     standard errors any estimate could move.
     """
     if tolerance is None:
-        exact = min(0.02 * math.sqrt(1 + len(samples.y) / 1000), 0.3)
-        tolerance = exact if is_linear(model.system) and model.method != "particle" else 0.4
+        # A linear system's filter has no error but this one, and a short record is cheap.
+        exact = min(0.005 + len(samples.y) / 40_000, 0.3) + 0.05 * (model.method == "particle")
+        tolerance = exact if is_linear(model.system) else 0.4
     best, least_change, before = least, math.inf, _densities(model, samples, least)
     substeps = least
     while substeps < most and (substeps <= 4 * best or least_change == math.inf):

@@ -46,7 +46,7 @@ def search(
     """The best optimum from the starts and from around them. The first start has precedence."""
     head, substeps = samples.head(_HEAD), starts[0].substeps
     chosen, best = substeps is None, None
-    others = [] if len(starts) > 1 else _neighbours(free, starts[0], rng, 3)
+    others = [] if len(starts) > 1 else _neighbours(free, starts[0], rng, wide=False)
     for attempt in range(_ATTEMPTS):
         found = _best_of(free, [*starts, *others], head, tick)
         gained = found and (not best or found.optimum.value > best.optimum.value + _BETTER)
@@ -54,7 +54,7 @@ def search(
         if best and (_is_convincing(best, head) or (attempt and not gained)):
             break
         centre = replace(best.model, substeps=substeps) if best else starts[0]
-        starts, others = [centre][: not best], _neighbours(free, centre, rng, 10)
+        starts, others = [centre][: not best], _neighbours(free, centre, rng, wide=True)
     if not best:
         raise InputError(
             f"The {likelihood.FILTERS[starts[0].method]} filter diverges at the guess and all "
@@ -81,10 +81,10 @@ def with_first_start(model: SDE, samples: Samples) -> SDE:
     head = samples.head(_HEAD)
     for level in (0.0, 1.0):
         mean, covariance = start.around_data(model.system, model.params, samples.y, times, level)
-        model = replace(model, start_mean=mean, start_covariance=covariance)
-        if np.diag(covariance).all() and _value(replace(model, substeps=32), head) > -math.inf:
+        value, trial = _started(replace(model, substeps=32), head, mean, covariance)
+        if np.diag(covariance).all() and value > -math.inf:
             break
-    return model
+    return replace(trial, substeps=model.substeps)
 
 
 def with_visited_start(model: SDE, samples: Samples) -> SDE:
@@ -94,8 +94,8 @@ def with_visited_start(model: SDE, samples: Samples) -> SDE:
         spread = np.cov(means.T, bias=True) + np.median(covariances, axis=0) * np.eye(len(means.T))
     if not np.isfinite(spread).all():
         return model
-    visited = replace(model, start_mean=means.mean(axis=0), start_covariance=spread)
-    return visited if _value(visited, samples) > _value(model, samples) - 20 else model
+    value, visited = _started(model, samples, means.mean(axis=0), spread)
+    return visited if value > _value(model, samples) - 20 else model
 
 
 def score(space: Space, samples: Samples, x: Array) -> Score:
@@ -108,14 +108,16 @@ def score(space: Space, samples: Samples, x: Array) -> Score:
     return prediction_score(predict, x)
 
 
-def _neighbours(free: Free, model: SDE, rng: np.random.Generator, factor: float) -> list[SDE]:
-    """Models whose constants are within a factor of this one's."""
+def _neighbours(free: Free, model: SDE, rng: np.random.Generator, wide: bool) -> list[SDE]:
+    """Models whose constants are within a factor of 3 of this one's, or of 10 and of any sign."""
     values = free.read(model)
     varied = ~free.amplitude & np.array([not name.endswith("(0)") for name in free.names], bool)
     count = min(4 + 4 * varied.sum(), 24) * varied.any()
     # A Latin hypercube, so that even a few starts span each range.
     strata = rng.permuted(np.tile(np.linspace(-1, 1, count), (len(values), 1)), axis=1).T
-    trials = np.clip(values * factor ** (strata * varied), free.lower, free.upper)
+    trials = values * (10.0 if wide else 3.0) ** (strata * varied)
+    flipped = wide & varied & (free.lower < 0) & (rng.random(trials.shape) < 0.25)
+    trials = np.clip(np.where(flipped, -trials, trials), free.lower, free.upper)
     return [free.write(model, trial) for trial in trials]
 
 
@@ -163,6 +165,15 @@ def _tuned(free: Free, model: SDE, samples: Samples) -> tuple[float, SDE]:
                 best = max(best, (_value(other, short), other), key=lambda pair: pair[0])
         values = free.read(best[1])
     return _value(best[1], samples), best[1]
+
+
+def _started(model: SDE, samples: Samples, mean: Array, covariance: Array) -> tuple[float, SDE]:
+    """The model with this start, narrowed if its sigma points leave the equations' domain."""
+    for share in (1, 1 / 2, 1 / 4, 1 / 16, 1):
+        trial = replace(model, start_mean=mean, start_covariance=share * covariance)
+        if (value := _value(trial, samples)) > -math.inf:
+            break
+    return value, trial
 
 
 def _value(model: SDE, samples: Samples) -> float:

@@ -4,13 +4,16 @@ A noise amplitude a has the coordinate log(1 + (a/scale)²)/2. That is its logar
 is plain to see, and its variance near zero, where the likelihood is regular in the variance only.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
 from noisydyn.core.types import Array, Mask
 from noisydyn.equations import System, trees
 from noisydyn.equations.stochastic import evaluate
+from noisydyn.filters.gaussian import Filtered
 from noisydyn.fitting.fit import Z95
 from noisydyn.sde import likelihood
 from noisydyn.sde.model import SDE
@@ -58,11 +61,12 @@ class Space:
     def around(cls, free: Free, model: SDE, samples: Samples) -> "Space":
         """A unit of a constant is its size, or less if that moves predictions by their spread."""
         values, count = free.read(model), len(free.constants)
-        size = np.maximum(np.abs(values), free.size)
-        scale = np.where(values > 1e-3 * size, values, 1e-3 * size) / 10
-        head = samples.head(256)
-        for index in np.flatnonzero(~free.amplitude):
-            scale[index] = _reach(free, model, head, index, size[index])
+        scale, head = np.maximum(np.abs(values), free.size), samples.head(256)
+        run = likelihood.gaussian(model, head)
+        for index in range(count):
+            change = partial(_change, free, model, head, run, index)
+            unit = _audible if free.amplitude[index] else _reach
+            scale[index] = unit(change, values[index], scale[index])
         scale[count:] = 0.3 * likelihood.prediction_std(model, samples)[: len(free.noises)]
         return cls(free, model, np.where(free.amplitude, 0.0, values), scale)
 
@@ -110,26 +114,41 @@ def is_amplitude(system: System, name: str) -> bool:
     return np.allclose(plus, minus)
 
 
-def _typical(squares: Array) -> np.floating:
-    """A mean that is not ruled by the few samples at which a filter has lost track."""
-    if not squares.size:
-        return np.float64(0)
-    return np.minimum(squares, 4 * np.quantile(squares, 0.75) or np.inf).mean()
-
-
-def _reach(free: Free, model: SDE, samples: Samples, index: int, size: float) -> float:
-    """The change in one constant that moves the predictions by their own spread, up to 2·size."""
-    values, run = free.read(model), likelihood.gaussian(model, samples)
+def _reach(change: Callable[[float], float], value: float, size: float) -> float:
+    """The change in a constant that moves the predictions by their own spread, up to 2·size."""
     reach, most = size or 1.0, 2 * size or 1e100
     for _ in range(16):
-        shift = 1e-4 * reach * (np.arange(len(values)) == index)
-        moved = likelihood.gaussian(free.write(model, values + shift), samples)
-        with np.errstate(all="ignore"):
-            change = (moved.errors - run.errors) ** 2 / run.variances
-            change += np.log(moved.variances / run.variances) ** 2 / 2
-            factor = 1e-4 / np.sqrt(_typical(change[np.isfinite(change)]))
-        factor = min(factor, 1e4) if moved.log_likelihood > -np.inf else 1e-3
+        factor = 1e-4 / max(change(value + 1e-4 * reach), 1e-8)
         reach, before = min(reach * max(factor, 1e-3), most), reach
         if 0.1 < reach / before < 10:
             return reach
     return size or 1.0
+
+
+def _audible(change: Callable[[float], float], value: float, size: float) -> float:
+    """About the amplitude below which a process noise has little effect on the predictions."""
+    level = max(value, 1e-6 * size)
+    for _ in range(20):
+        if change(2 * level) > 0.2:
+            return level / 3
+        level *= 3
+    return size
+
+
+def _change(
+    free: Free, model: SDE, samples: Samples, run: Filtered, index: int, value: float
+) -> float:
+    """How far another value of one constant moves the predictions, as a share of their spread."""
+    values = np.where(np.arange(len(free.names)) == index, value, free.read(model))
+    moved = likelihood.gaussian(free.write(model, values), samples)
+    if not np.isfinite(moved.log_likelihood + run.log_likelihood):
+        return np.inf
+    with np.errstate(all="ignore"):
+        squares = (moved.errors - run.errors) ** 2 / run.variances
+        squares += np.log(moved.variances / run.variances) ** 2 / 2
+        squares = squares[~np.isnan(samples.y)]
+        # The few samples at which a filter has lost track must not rule the mean.
+        most = 4 * np.quantile(squares, 0.75) or np.inf
+        if free.names[index].endswith("(0)"):  # but an initial value acts on a few samples only
+            return float(np.sqrt(squares.sum()) / 3)
+        return float(np.sqrt(np.minimum(squares, most).mean()))
