@@ -171,7 +171,7 @@ def studies():
 
 
 def _against_regression():
-    """The peer's default is an Epanechnikov kernel at Silverman's bandwidth, as ``races`` checks."""
+    """The peer's default is our Epanechnikov kernel (``races`` checks that) at Silverman's h."""
 
     def error(system, x, *arguments, **options):
         at = central(x)

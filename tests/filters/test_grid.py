@@ -33,8 +33,10 @@ def test_transition_is_the_generators_exponential():
     np.testing.assert_allclose(band, expected, atol=1e-5)
 
 
-def test_a_chain_that_is_too_fast_is_refused():
-    assert linear(diffusion=grid.FASTEST) is None
+def test_huge_coefficients_saturate():
+    matrix = linear(rate=1e6, diffusion=1e9).matrix
+    np.testing.assert_allclose(matrix.sum(axis=1), 1, atol=1e-6)
+    assert matrix.min() >= 0
 
 
 @pytest.mark.parametrize("noise", [0.0, 0.3, 4.0, 60.0])

@@ -89,6 +89,11 @@ def test_a_wild_outlier_changes_little(method, where, size):
     assert not np.isnan(y[where])
 
 
+def test_a_shift_of_the_offset_is_no_diffusion():
+    shifted = nd.fit_drift_diffusion(X + 30 * (np.arange(5000) > 2000), "kernel").params
+    assert shifted["mean_diffusion"] == pytest.approx(np.mean(np.diff(X) ** 2) / 2, rel=0.01)
+
+
 def test_a_dropout_is_a_gap():
     y, gapped = X.copy(), X.copy()
     y[1000:3000], gapped[1000:3000] = 0.0, np.nan

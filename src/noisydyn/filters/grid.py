@@ -16,8 +16,8 @@ from noisydyn.core.types import Array
 # Derivatives run over this many parameters, of which the last is the noise variance. The number is
 # fixed so that the inner loops compile to straight vector code.
 PARAMETERS = 40
-FASTEST = 600.0  # hops per sample; beyond this the Poisson weights underflow
 
+_CEILING = 130.0  # of D1 and D2, which bounds the cost of exp(L)
 _BLUR = 0.7  # the variance that makes the emission smooth enough to be summed over nodes
 _FLOOR = 1e-8  # the chance of landing on a node that the dynamics can't reach
 _NEGLIGIBLE = 1e-7
@@ -45,20 +45,20 @@ def transition(
     diffusion: Array,
     drift_slopes: Array | None = None,
     diffusion_slopes: Array | None = None,
-) -> Transition | None:
+) -> Transition:
     """One sample's transition, with derivatives if those of D1 and D2 are given (a row per node).
 
-    None if the chain hops too fast.
+    Coefficients above about 90 saturate: choose the grid so that few samples meet them.
     """
+    (drift, drift_gain), (diffusion, diffusion_gain) = saturate(drift), saturate(diffusion)
     # Central differences add no diffusion of their own. Where the drift is so strong that a rate
     # would turn negative, this smooth maximum adds just enough.
     spread = (diffusion**4 + (drift / 2) ** 4) ** 0.25
-    if not 0 < 2 * spread.max() < FASTEST:
-        return None
     rates = np.array([spread + drift / 2, spread - drift / 2])
     slopes = np.zeros((2, 0, PARAMETERS))
     if drift_slopes is not None and diffusion_slopes is not None:
-        shared = ((diffusion / spread) ** 3)[:, None] * diffusion_slopes
+        drift_slopes = drift_gain[:, None] * drift_slopes
+        shared = (diffusion_gain * (diffusion / spread) ** 3)[:, None] * diffusion_slopes
         shared += ((drift / 2 / spread) ** 3)[:, None] * drift_slopes / 2
         slopes = np.array([shared + drift_slopes / 2, shared - drift_slopes / 2])
         slopes[0, -1] = slopes[1, 0] = 0
@@ -68,6 +68,12 @@ def transition(
     step = Transition(matrix, np.zeros((slopes.shape[1], 2 * reach + 1, PARAMETERS)))
     _exponentiate(rates, slopes, *step)
     return step
+
+
+def saturate(values: Array) -> tuple[Array, Array]:
+    """The values under a smooth ceiling, and its derivative."""
+    factor = (1 + (values / _CEILING) ** 8) ** -0.125
+    return values * factor, factor**9
 
 
 def run_filter(y: Array, step: Transition, noise: float, longest_gap: int) -> Filtered:

@@ -38,7 +38,7 @@ def best_smoothers(
 ) -> tuple[int, int]:
     """The smoothers with the least leave-one-out error, for the drift and for the diffusion."""
     shape = (*means.shape[:2], -1)
-    return _least_errors(  # type: ignore[no-any-return]
+    return _least_errors(
         moments.totals.reshape(shape[1] + 1, -1),
         moments.squares.reshape(shape[1:]),
         means.reshape(shape),
@@ -46,6 +46,13 @@ def best_smoothers(
         central.ravel(),
         len(series.columns),
     )
+
+
+def at_cells(fields: Array, cells: Array) -> Array:
+    """Each field at these indices, along every axis of the grid."""
+    for axis in range(1, fields.ndim):
+        fields = fields.take(cells.astype(int), axis)
+    return fields
 
 
 @jit
@@ -88,7 +95,7 @@ def best_bins(series: Series) -> list[int]:
         for axis in range(dimensions):
             sums = np.add.reduceat(sums, starts, axis + 1)
         cell = np.minimum(np.arange(fine + 1) // (fine // count), count - 1)
-        sums = sums[(slice(None), *np.ix_(*[cell] * dimensions))]
+        sums = at_cells(sums, cell)
         leverage.append(1 / np.maximum(sums[0], EMPTY))
         means.append(sums[1:] * leverage[-1])
     picks = best_smoothers(moments, np.array(means), np.array(leverage), central, series)

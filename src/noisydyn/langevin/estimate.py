@@ -131,9 +131,8 @@ def _regression(series: Series, method: str, options: Fields) -> Fields:
             tables.bandwidths[:, 0].tolist(),
         )
     else:
-        model = PlanarLangevin(
-            tables.axes[0], tables.axes[1], *np.split(tables.values, [2]), fs=rate
-        )
+        (x, y), d1, d2 = tables.axes, tables.values[:2], tables.values[2:]
+        model = PlanarLangevin(x, y, d1, d2, rate)
         params, stderr = describe_plane(series, tables.moments)
         widths = [tuple(row) for row in tables.bandwidths.tolist()]
     return {
@@ -195,8 +194,8 @@ def _likelihood(series: Series, smooth: Smooth, choice: Choice, rate: float) -> 
     params, stderr = hidden.curves.descriptors()
     covered = hidden.covered & (np.interp(hidden.curves.x, smooth.curves.x, smooth.covered) > 0)
     stalled = (
-        "The search for the likelihood's maximum stalled. The series may have jumps, or its "
-        'diffusion may vanish somewhere: compare with method="smooth".'
+        "The likelihood has no maximum that its grid resolves. The series may have jumps or be "
+        'clipped, or its diffusion may vary too much: transform it, or try method="smooth".'
     )
     return {
         "model": Langevin(*_known(hidden.curves, covered), fs=rate, noise_std=hidden.noise_std),

@@ -85,12 +85,12 @@ def spreading(fit: "DriftDiffusionFit", values: Array) -> Panel:
     def draw(axes: "Axes") -> None:
         longest = np.clip(min(map(len, fit.signals)) // 10, 2, 1000)
         lags = np.unique(np.geomspace(1, longest, 30).astype(int))
-        for label, path, style in (
-            ("data", values[:_SHOWN], {"color": DATA, "marker": "o", "linestyle": ""}),
-            ("model", fit.model.simulate(_SHOWN), {"color": MODEL}),
+        for label, path, style, color in (
+            ("data", values[:_SHOWN], "o", DATA),
+            ("model", fit.model.simulate(_SHOWN), "-", MODEL),
         ):
             squares = [np.ma.masked_invalid((path[k:] - path[:-k]) ** 2).mean() for k in lags]
-            axes.plot(lags / fit.model.fs, np.ma.array(squares), label=label, **style)
+            axes.plot(lags / fit.model.fs, np.ma.array(squares), style, color=color, label=label)
         axes.set_xscale("log")
         axes.xaxis.set_major_formatter("{x:g}")
         axes.xaxis.set_minor_formatter("")
@@ -124,9 +124,8 @@ def flow(fit: "PlanarFit") -> Panel:
         first, second = (signal.values for signal in fit.signals[:2])
         stride = 1 + len(first) // 3000
         axes.plot(first[::stride], second[::stride], ".", color=DATA, markersize=1.5, zorder=0)
-        axes.streamplot(
-            x, y, *np.moveaxis(fit.model.drift(points), -1, 0), color=MODEL, linewidth=0.8
-        )
+        across, up = np.moveaxis(fit.model.drift(points), -1, 0)
+        axes.streamplot(x, y, across, up, color=MODEL, linewidth=0.8)
 
     return Panel("Drift", draw)
 
@@ -160,7 +159,8 @@ def _shown_range(axes: "Axes", fit: "DriftDiffusionFit") -> Array:
     """Points over the central 99.8% of the states. The rest would set the scale."""
     axes.set_xlabel(_label(fit.signal))
     curves = fit._curves
-    return np.linspace(*np.interp([0.001, 0.999], np.cumsum(curves.shares), curves.x), 400)
+    low, high = np.interp([0.001, 0.999], np.cumsum(curves.shares), curves.x)
+    return np.linspace(low, high, 400)
 
 
 def _curve(axes: "Axes", fit: "DriftDiffusionFit", curve: Callable, band: Callable) -> None:

@@ -184,7 +184,9 @@ class DriftDiffusionFit(IncrementFit[Langevin]):
 
     def _polynomial_section(self) -> Section:
         mean, (low, high) = self._curves.shares @ self._curves.x, self._series.ranges[0]
-        center = 0.0 if low < 0 < high else round(mean, 1 - math.floor(math.log10(high - low)))
+        center = (
+            0.0 if low < 0 < high else round(float(mean), 1 - math.floor(math.log10(high - low)))
+        )
         reading = self.polynomial(center=center)
         drift = map(with_error, reading.drift, reading.drift_stderr)
         diffusion = [*map(with_error, reading.diffusion, reading.diffusion_stderr), None]

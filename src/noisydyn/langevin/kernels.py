@@ -17,7 +17,7 @@ KERNELS: dict[str, Callable[[Array], Array]] = {
     "gaussian": lambda u: np.exp(-u * u / 2) * (abs(u) < 5),
     "quartic": lambda u: (1 - u * u).clip(0) ** 2,
     "triangular": lambda u: (1 - abs(u)).clip(0),
-    "uniform": lambda u: 1.0 * (abs(u) <= 1),
+    "uniform": lambda u: np.where(abs(u) <= 1, 1.0, 0.0),
 }
 EMPTY = 1e-3  # a summed weight below this is no data
 
@@ -77,7 +77,7 @@ def weigh(
     if squared:
         taps = [each**2 for each in taps]
     if len(taps) == 1:
-        return _correlate(fields, taps[0])  # type: ignore[no-any-return]
+        return _correlate(fields, taps[0])
     distance = np.arange(nodes) - np.arange(nodes)[:, None] + nodes - 1
     rows, columns = (np.take(each, distance, axis=1)[:, None] for each in taps)
     return rows @ fields @ columns.swapaxes(-1, -2)

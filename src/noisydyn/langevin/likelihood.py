@@ -82,7 +82,7 @@ def _linear_start(y: Array) -> tuple[float, float, float]:
     near = max(total - first, 0.02 * total)
     while (later := half_square(lag)) < first + min(0.5 * first, 0.25 * near) and lag < len(y) / 16:
         lag *= 2
-    fall = np.clip((later - first) / near, 0.02 * first / total, 0.9)
+    fall = min(max((later - first) / near, 0.02 * first / total), 0.9)
     rate = min(-math.log1p(-fall) / (lag - 1), math.log(total / near) + 1e-12)
     variance = near * math.exp(rate)
     return variance, rate, max(total - variance, 0.0)
@@ -133,8 +133,6 @@ class _Problem:
     def climb(self, theta: Array, tolerance: float) -> tuple[_Point, bool]:
         """Maximise in coordinates where the curvature is 1, then reweigh the priors."""
         start = self._evaluate(theta)
-        if not np.isfinite(start.value):
-            theta, start = self.start, self._evaluate(self.start)
         precision = np.diag(1 / self.variances)
         # Upper triangular, so that the noise depends on the last coordinate alone.
         stretch = np.triu(np.linalg.inv(np.linalg.cholesky(start.information + precision)).T)
@@ -168,7 +166,10 @@ class _Problem:
         basis = self._basis(self.z)
         d1, d1_root = prior.curve(basis[:, _DRIFT] * (self.rate * scale / tau), drift)
         log, log_root = prior.curve(basis[:, _DIFFUSION], diffusion)
-        d2 = np.exp(log) * (self.rate * scale * scale / tau)
+        hops = np.exp(log.clip(-30, 30)) * self.rate / self.step**2
+        capped = grid.saturate(hops)[0]  # as the likelihood saw it
+        converged = converged and self.shares @ (capped < 0.95 * hops) < 0.01
+        d2 = capped * ((self.step * scale) ** 2 / tau)
         x = origin + scale * self.z
         curves = PosteriorCurves(x, self.shares, d1, d1_root, d2, d2[:, None] * log_root)
         level, upper = np.sqrt((noisy * noise + np.array([0, error])) * self.noise_unit) * scale
@@ -217,8 +218,6 @@ class _Problem:
         slopes[0, :, _DRIFT] = self.basis[:, _DRIFT] * (self.rate / self.step)
         slopes[1, :, _DIFFUSION] = self.basis[:, _DIFFUSION] * diffusion[:, None]
         step = grid.transition(drift, diffusion, *slopes)
-        if step is None:
-            return _Point(theta, -math.inf, 0 * theta, np.eye(len(theta)), np.ones(len(drift)))
         units = np.append(np.ones(len(theta) - 1), self.noise_unit / self.step**2)
         noise = max(theta[-1] * units[-1], 0.0)
         value, gradient, information, visits = grid.score(self.y, step, noise, LONGEST_GAP)

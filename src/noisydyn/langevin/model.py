@@ -216,10 +216,7 @@ class Langevin(Stored):
         nodes = np.arange(points[0] - margin, points[-1] + margin, step)
         pull = np.interp(nodes, points, drift) / (self.fs * step)
         push = np.interp(nodes, points, diffusion) / (self.fs * step**2)
-        limit = grid.FASTEST / 3
-        transition = grid.transition(pull.clip(-limit, limit), push.clip(max=limit))
-        assert transition is not None
-        return _Lattice(nodes, step, transition, (self.noise_std / step) ** 2)
+        return _Lattice(nodes, step, grid.transition(pull, push), (self.noise_std / step) ** 2)
 
     def _filter(self, values: Array) -> grid.Filtered:
         nodes, step, transition, noise = self._lattice
@@ -229,7 +226,7 @@ class Langevin(Stored):
         points, drift, diffusion = self._tables
         row = np.ptp(points) / (_POINTS - 1)
         pull, push = drift / (row * self.fs), diffusion / (row**2 * self.fs)
-        substeps = substep_count((self._density @ pull**2) / (self._density @ push))
+        substeps = substep_count(float(self._density @ pull**2 / (self._density @ push)))
         rows = ((starts - points[0]) / row).clip(0, _POINTS - 1)
         paths = points[0] + row * line_paths(pull, push, rows, n, substeps, rng)
         return (
@@ -243,16 +240,16 @@ class Langevin(Stored):
 def grid_step(x: Array, weights: Array, drift: Array, diffusion: Array, noise: float) -> float:
     """The filter's grid step for coefficients per sample, at points with weights that sum to 1.
 
-    It resolves the spread of one observed step where that is narrow, the state's own spread and
-    the drift's pull, but is never so fine that the widest step or the noise spans hundreds of nodes.
+    It resolves one observed step where that is narrow, the state's spread and the drift's pull.
+    Where that would cost too much it is coarser, but still resolves the typical step.
     """
-    narrow, wide = np.quantile(diffusion, [0.03, 0.999], weights=weights, method="inverted_cdf")
-    spread = math.sqrt(weights @ (x - weights @ x) ** 2)
+    quantiles = np.quantile(diffusion, [0.03, 0.3, 0.999], weights=weights, method="inverted_cdf")
+    narrow, usual, wide = np.sqrt(2 * quantiles)
+    spread, blur = math.sqrt(weights @ (x - weights @ x) ** 2), math.sqrt(noise)
     pull = math.sqrt(weights @ (drift / diffusion) ** 2)
-    step = min(math.sqrt(2 * narrow + noise) / 2.8, spread / 7, 0.25 / (pull + 1e-3 / spread))
-    widest = math.sqrt(2 * diffusion.max())
-    affordable = widest * (np.ptp(x) / widest / 2e5) ** 0.25  # exp(L) costs 1/step⁴
-    return max(step, affordable, math.sqrt(2 * wide) / 12, math.sqrt(noise) / 25)
+    fine = min(math.hypot(narrow, blur) / 2.8, spread / 7, 0.25 / (pull + 1e-3 / spread))
+    affordable = wide * max(1 / 12, (np.ptp(x) / wide / 2e5) ** 0.25)  # exp(L) costs 1/step⁴
+    return float(max(fine, min(affordable, math.hypot(usual, blur) / 2.5, spread / 5), blur / 25))
 
 
 def _integral(values: Array, x: Array) -> Array:

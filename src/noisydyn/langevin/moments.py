@@ -67,7 +67,7 @@ def describe(series: Series, moments: Moments) -> tuple[dict[str, float], ...]:
 def support(moments: Moments) -> tuple[Mask, Mask, int]:
     """In one dimension: the nodes that the path has covered, those that hold the central 98% of
     the samples, and the longest run of empty nodes that is among both."""
-    return _support(moments.totals)  # type: ignore[no-any-return]
+    return _support(moments.totals)
 
 
 @jit

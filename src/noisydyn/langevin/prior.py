@@ -6,7 +6,7 @@ so every prior is a row of variances on one basis.
 
 from dataclasses import dataclass
 from itertools import product
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.polynomial.polynomial import polypow
@@ -45,7 +45,7 @@ class PosteriorCurves(Stored):
         fitted = shift @ fitted
         return fitted[:, 0], np.hypot.reduce(fitted[:, 1:], axis=1)
 
-    def descriptors(self) -> tuple[dict[str, float], dict[str, float]]:
+    def descriptors(self) -> tuple[dict[str, Any], dict[str, Any]]:
         """The slope of the drift's straight line and the mean diffusion, then their errors."""
         offsets = (self.x - self.shares @ self.x) / np.ptp(self.x)
         lever = self.shares * offsets / (self.shares @ offsets**2 * np.ptp(self.x))

@@ -7,7 +7,13 @@ import numpy as np
 
 from noisydyn.core.errors import InputError
 from noisydyn.core.types import Array
-from noisydyn.langevin.cross_validation import best_bins, best_smoothers, candidate_widths, regions
+from noisydyn.langevin.cross_validation import (
+    at_cells,
+    best_bins,
+    best_smoothers,
+    candidate_widths,
+    regions,
+)
 from noisydyn.langevin.kernels import Widths, local_means, weigh
 from noisydyn.langevin.moments import Moments, bin_moments, response_units
 from noisydyn.langevin.series import Series
@@ -146,12 +152,11 @@ def _histogram(series: Series, bandwidths: Array | None, errors: bool) -> Tables
     for count in bins:
         moments = bin_moments(series, count + 1, shared=False)
         cell = np.repeat(((cuts[1:] + cuts[:-1]) / 2 * count).astype(int), 2)
-        cells = (slice(None), *np.ix_(*[cell] * len(spans)))
         share = 1 / np.where(moments.counts > 0, moments.counts, np.nan)
         mean = moments.totals[1:] * share
-        means.append(mean[cells])
+        means.append(at_cells(mean, cell))
         filled.append(np.count_nonzero(moments.counts))
-        spreads.append(_spread(mean, moments.squares * share, share * series.lag)[cells])
+        spreads.append(at_cells(_spread(mean, moments.squares * share, share * series.lag), cell))
     shares = np.repeat(cuts, 2)[1:-1]
     axes = tuple(np.interp(shares, (0, 1), ends) for ends in series.ranges)
     units = response_units(series).reshape(-1, *[1] * len(spans))

@@ -42,7 +42,7 @@ def _distance(series: Series, method: str, kernel: str, bandwidth: float, seed: 
 
     def estimate(data: Series) -> Langevin:
         tables = regress(data, method, kernel, np.full((2, 1), bandwidth))
-        return Langevin(tables.axes[0], *tables.values, fs=series.lag / series.tau)
+        return Langevin(tables.axes[0], tables.values[0], tables.values[1], series.lag / series.tau)
 
     model, values = estimate(series), series.columns[0]
     valid = values[~np.isnan(values)]

@@ -117,7 +117,7 @@ def check_steps(count: float, lag: int) -> None:
 
 
 def _tame(values: Array, lag: int) -> tuple[float, float, int]:
-    """Turn wild samples and flat stretches into gaps. Returns the range of the others, and the number dropped."""
+    """Turn wild samples and flat stretches into gaps. Returns the new range, and their number."""
     levels, steps = _probe(values, lag, 1 + len(values) // _PROBES)
     if len(levels) < _PROBES // 8:  # short, or mostly gaps
         levels, steps = _probe(values, lag, 1)
@@ -196,7 +196,7 @@ def _drop_wild(values: Array, floor: float, ceiling: float, leap: float) -> tupl
 
 @jit(inline="always")
 def _is_spike(values: Array, i: int, leap: float) -> bool:
-    """Far from two thirds of the neighbours, in a stretch whose own steps are mostly small."""
+    """In a stretch of small steps: far from most neighbours, or the end of one enormous jump."""
     if not _leaps(values, i, leap):
         return False
     near = far = calm = rough = 0
@@ -209,7 +209,8 @@ def _is_spike(values: Array, i: int, leap: float) -> bool:
             step = abs(values[j] - values[j - 1])
             calm += step <= leap / 4
             rough += step > leap / 4
-    return far >= 3 * near and calm > 2 * rough
+    jump = i > 0 and abs(values[i] - values[i - 1]) > 3 * leap and rough == 0
+    return jump or (far >= 3 * near and calm > 2 * rough)
 
 
 @jit(inline="always")

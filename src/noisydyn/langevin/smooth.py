@@ -48,7 +48,7 @@ class Smooth(NamedTuple):
         """The correlation of successive residuals, and its standard error."""
         curves = self.curves
         tables = curves.x, curves.d1 * self.tau, 1 / np.sqrt(2 * curves.d2 * self.tau)
-        return _correlation(values, *tables)  # type: ignore[no-any-return]
+        return _correlation(values, *tables)
 
 
 def fit_smooth(series: Series) -> Smooth:
@@ -65,7 +65,8 @@ def fit_smooth(series: Series) -> Smooth:
     drifts = prior.drift_family(z[0], z[-1], size)
     diffusions = prior.diffusion_family(z[0], z[-1], size)
     pulls, pushes = drifts.basis(z) * pull_unit, diffusions.basis(z)
-    variance, diffusion = np.full(_NODES, typical), None
+    variance = np.full(_NODES, typical)
+    diffusion = Posterior(np.zeros(size), np.diag(diffusions.typical), diffusions.typical, 0.0)
     for _ in range(2):
         weighted = pulls.T / variance
         drift = prior.average(drifts, weighted * counts @ pulls, weighted @ sums)
@@ -104,12 +105,11 @@ def _fit_variance(
     moments: Moments,
     scatter: Array,
     level: Array,
-    before: Posterior | None,
+    before: Posterior,
 ) -> Posterior:
     """A gamma regression of the residuals' squares, with the log of the variance as its curve."""
     counts = moments.counts
-    variances = family.typical if before is None else before.variances + 1e-6 * family.typical
-    c = np.zeros(len(variances)) if before is None else before.mean
+    c, variances = before.mean, before.variances + 1e-6 * family.typical
     for _ in range(30):
         variance = _variance(level, basis @ c)
         seen = scatter / variance
