@@ -1,45 +1,43 @@
 """Maximum likelihood for the state space model, order by order."""
 
-import itertools
 import math
 from collections.abc import Callable, Iterator
 from functools import cached_property, partial
-from typing import NamedTuple
 
 import numpy as np
 
 from noisydyn.core.types import Array
 from noisydyn.filters import kalman, kalman_score
-from noisydyn.fitting.errors import covariance
-from noisydyn.fitting.optimize import Optimum, Score, maximize
+from noisydyn.fitting.optimize import Score
 from noisydyn.linear import starts
+from noisydyn.linear.ascent import Ascent
 from noisydyn.linear.poles import STEP, neighbours
 from noisydyn.linear.sections import Layout
 from noisydyn.linear.starts import Point
 
 _SEARCHED = 2**16  # samples of one channel on which starts and orders are compared
-_SECANTS = 4
-_NEAR = 2.0  # a step that gains less log-likelihood than this measures the local curvature
-_HEAT = 6  # iterations that every start gets; then only the best goes on
-_BEHIND = 100.0  # log-likelihood that the order below is not expected to make up
+_HEAT = 5  # iterations that every start gets; then only those go on that could still win
+_ROUNDS = 20
 _COUPLING_GAIN = 3.0  # log-likelihood that coupling must add, since it blurs what a mode is
 
 
-class Solution(NamedTuple):
-    """Where a search ended."""
+class Solution(Ascent):
+    """A climb, with what its parameters mean."""
 
-    layout: Layout
-    optimum: Optimum
+    def __init__(self, search: "Search", start: Point) -> None:
+        self.layout = start.layout
+        super().__init__(partial(search.score, start.layout), start.x, *start.layout.bounds)
 
     @property
     def point(self) -> Point:
         """The parameters with their meaning."""
-        return Point(self.layout, self.optimum.x)
+        return Point(self.layout, self.x)
 
-    @property
-    def value(self) -> float:
-        """The log-likelihood of the standardised data."""
-        return self.optimum.value if math.isfinite(self.optimum.value) else -math.inf
+    def promise_of_coupling(self) -> float:
+        """The score test: what a Newton step would gain if the weights had no bounds."""
+        lower, upper = self.lower.copy(), self.upper.copy()
+        self.layout.split(lower)[0][:, 1], self.layout.split(upper)[0][:, 1] = -np.inf, np.inf
+        return self.newton(lower, upper)[1]
 
     def is_exact(self, count: int) -> bool:
         """Whether only the limit on relaxation times keeps ``count`` samples from a perfect fit."""
@@ -47,35 +45,6 @@ class Solution(NamedTuple):
             self.layout.split(x)[0][:, 0] for x in (self.point.x, *self.layout.bounds)
         )
         return self.value > 4 * count and bool(np.any((poles <= low) | (poles >= high)))
-
-
-def with_secants(score: Callable[[Array], Score]) -> Callable[[Array], Score]:
-    """``score``, with its information corrected by how the gradient changed over the last steps.
-
-    Where the model is not quite right, as with any real recording, Fisher's information is not the
-    curvature, and scoring crawls. The corrections are those of BFGS, damped as Powell's.
-    """
-    path: list[tuple[float, Array, Array]] = []
-
-    def corrected(x: Array) -> Score:
-        value, gradient, information = score(x)
-        if not math.isfinite(value + information.sum()) or (path and value <= path[-1][0]):
-            return value, gradient, information
-        path.append((value, x, gradient))
-        for (old, start, slope), (new, end, later) in itertools.pairwise(path[-_SECANTS - 1 :]):
-            step, change = end - start, slope - later
-            expected = information @ step
-            curvature, found = step @ expected, step @ change
-            if new - old < _NEAR and curvature > 1e-12:
-                if found < 0.2 * curvature:
-                    change = expected + (change - expected) * (
-                        0.8 * curvature / (curvature - found)
-                    )
-                information = information + change[:, None] * (change / (step @ change))
-                information -= expected[:, None] * (expected / curvature)
-        return value, gradient, information
-
-    return corrected
 
 
 def richest_part(z: Array) -> slice:
@@ -118,14 +87,11 @@ class Search:
             free.append(self._race(self._next_starts(free[-2:])))
             best.append(self._with_coupling(free[-1], best[-2:]))
 
-    def climb(self, start: Point, iterations: int = 200, tolerance: float = 1e-3) -> Solution:
+    def climb(self, start: Point, iterations: int = 200) -> Solution:
         """The optimum nearest to a start."""
-        lower, upper = start.layout.bounds
-        limits = {"lower": lower, "upper": upper, "iterations": iterations, "tolerance": tolerance}
-        return Solution(
-            start.layout,
-            maximize(with_secants(partial(self.score, start.layout)), start.x, **limits),
-        )
+        solution = Solution(self, start)
+        solution.climb(iterations)
+        return solution
 
     def score(self, layout: Layout, x: Array) -> Score:
         """The log-likelihood with its gradient and information."""
@@ -156,54 +122,33 @@ class Search:
             fresh = [
                 point if point.layout.coupled else self.prepare(self, point) for point in fresh
             ]
-        runs = [self.climb(point, _HEAT) for point in fresh]
-        lead = max((run.value for run in runs), default=-math.inf)
-        runs.append(self.climb(nested, 0))
-        if runs[-1].value > lead - _BEHIND:
-            runs[-1] = self.climb(nested, _HEAT)
-        best, *others = sorted(runs, key=lambda run: -run.value)
-        best = self._settle(best)
-        for run in others:
-            if not run.optimum.converged and run.value + 2 * self._promise(run) > best.value + 1:
-                best = max(best, self._settle(run), key=lambda run: run.value)
-        return best
-
-    def _settle(self, solution: Solution) -> Solution:
-        """Climb on for as long as that could change which order wins."""
-        for _ in range(8):
-            if solution.optimum.converged:
-                break
-            before, solution = solution, self.climb(solution.point, 2 * _HEAT)
-            if not solution.value > before.value + 0.1:
-                break
-        return solution
+        runs = [*(self.climb(point, _HEAT) for point in fresh), Solution(self, nested)]
+        racing = runs
+        for _ in range(_ROUNDS):
+            lead, before = max(run.value for run in runs), [run.value for run in racing]
+            for run in racing:
+                if run.value == lead or run.value + 3 * run.promise > lead:
+                    run.climb(_HEAT)
+            racing = [
+                run for run, old in zip(racing, before, strict=True) if run.value > old + 0.05
+            ]
+        return max(runs, key=lambda run: run.value)
 
     def _with_coupling(self, free: Solution, lower: list[Solution]) -> Solution:
         """Independent sections, unless the data clearly ask for a spectrum beyond their reach."""
         if not free.layout.by_variance or free.layout.order < 3:
             return free
-        held_back = self._promise(free, any_weights=True) > _COUPLING_GAIN
+        held_back = free.promise_of_coupling() > _COUPLING_GAIN
         points = [starts.coupled(free.point)] if held_back else []
         if any(each.layout.coupled for each in lower):
             points += [point for point in self._next_starts(lower) if point.layout.coupled]
         if not points:
             return free
         best = self._race(points)
+        if not best.converged:
+            best = max(best, self._race([starts.regrouped(best.point)]), key=lambda run: run.value)
         needed = _COUPLING_GAIN if free.value >= lower[-1].value else 0.0
         return best if best.value > free.value + needed else free
-
-    def _promise(self, solution: Solution, any_weights: bool = False) -> float:
-        """What a Newton step would gain; with ``any_weights``, if those had no bounds."""
-        if solution.value == -math.inf:
-            return 0.0
-        layout, x = solution.point
-        _, gradient, information = self.score(layout, x)
-        held = (x <= layout.bounds[0]) | (x >= layout.bounds[1])
-        layout.split(held)[0][:, 1] &= not any_weights
-        gradient, information = gradient[~held], information[np.ix_(~held, ~held)]
-        return float(
-            gradient @ covariance(information + 1e-3 * np.eye(len(gradient))) @ gradient / 2
-        )
 
     @cached_property
     def _coefficients(self) -> np.ndarray:

@@ -117,11 +117,14 @@ def pair_parameters(product: float, total: float) -> tuple[float, float]:
 
 
 def root_parameters(roots: np.ndarray) -> Array:
-    """Conjugate pairs and real roots as sections, with at most one single root at the end."""
-    real = np.sort(roots[roots.imag == 0].real)
+    """Conjugate pairs, then the closest real roots as pairs, and any single root at the end."""
+    real = sorted(roots[roots.imag == 0].real)
     pairs = [(abs(root) ** 2, 2 * root.real) for root in roots[roots.imag > 0]]
-    pairs += [(a * b, a + b) for a, b in zip(real[::2], real[1::2], strict=False)]
-    single = np.arctanh(real[len(real) // 2 * 2 :].clip(-1 + 1e-12, 1 - 1e-12))
+    while len(real) > 1:
+        closest = int(np.argmin(np.diff(real)))
+        a, b = real.pop(closest), real.pop(closest)
+        pairs.append((a * b, a + b))
+    single = np.arctanh(np.clip(real, -1 + 1e-12, 1 - 1e-12))
     return np.concatenate([*(pair_parameters(*pair) for pair in pairs), single])
 
 

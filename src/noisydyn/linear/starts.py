@@ -173,6 +173,16 @@ def padded(point: Point) -> Point:
     return _with_zeros(_assembled(layout, np.concatenate([table[:-1], rows]), rest), point, [0.0])
 
 
+def regrouped(point: Point) -> Point:
+    """The same coupled process with neighbouring real roots in one section, where they can meet
+    and part as a complex pair."""
+    x = point.x.copy()
+    table = point.layout.split(x)[0]
+    for roots in (table[:, 0], table[1:, 1]):
+        roots[:] = root_parameters(roots_of(roots))
+    return Point(point.layout, x)
+
+
 def coupled(point: Point) -> Point:
     """The same process with one noise for all sections: the signal's own innovations."""
     layout, systems = point.layout, point.layout.systems(point.x[None])

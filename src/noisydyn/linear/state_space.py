@@ -30,6 +30,7 @@ from noisydyn.report.content import Section, with_error
 
 _HIGHEST = 40
 _HIGHEST_CHOSEN = 10
+_FINISH = 200  # iterations
 _SHOWN = 3  # channels that get panels
 
 
@@ -118,18 +119,16 @@ def fit_state_space(
     part = richest_part(z)
     search = Search(z[part], u[part], improve_by_em if method == "em" else None)
     tried, best = _choose(search, len(z), wanted)
-    whole = Search(z, u)
-    if len(search.y) < len(z) or not best.optimum.converged:
-        best = whole.climb(best.point)
-    spread = covariance(whole.score(*best.point)[2])
-    del z, search, whole
+    if len(search.y) < len(z):
+        best = Solution(Search(z, u), best.point)
+    best.climb(_FINISH)
 
+    spread = covariance(best.information)
     modes, noise, noise_stderr = _figures(best.point, spread, units, u[part])
     columns = stack_channels(signals)
-    if drives is None and any(mode.relaxation_time > signals[0].duration / 4 for mode in modes):
-        modes = _as_recorded(
-            _model(best.point, units, modes), columns[part], signals[0].duration / 4
-        )
+    slow = signals[0].duration / 8
+    if drives is None and any(mode.relaxation_time > slow for mode in modes):
+        modes = _as_recorded(_model(best.point, units, modes), columns[part], slow)
     model = _model(best.point, units, mark_wandering(modes, columns, units.fs))
     params, stderr = mode_parameters(model.modes)
     names = _noise_names(signals)
@@ -140,7 +139,7 @@ def fit_state_space(
         params=params | dict(zip(names, noise, strict=True)),
         stderr=stderr | dict(zip(names, noise_stderr, strict=True)),
         parameter_count=best.layout.size + len(signals),
-        converged=best.optimum.converged,
+        converged=best.converged,
         notes=thinning + _notes(best, model, wanted),
         options={"order": order, "method": method},
         order=model.order,
@@ -212,7 +211,7 @@ def _noise_names(signals: list[Signal] | tuple[Signal, ...]) -> list[str]:
 
 def _notes(best: Solution, model: StateSpace, wanted: int | None) -> tuple[str, ...]:
     notes = []
-    if not best.optimum.converged:
+    if not best.converged:
         notes.append(
             "The search stopped short of an optimum, as it does when the data don't determine all "
             "modes. Try a lower order, or fit_oscillators."

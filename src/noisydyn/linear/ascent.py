@@ -1,0 +1,155 @@
+"""Fisher scoring in a trust region, for searches that race many starts and resume the best.
+
+A score of the state space model takes microseconds, so the step is compiled too.
+"""
+
+import math
+from collections.abc import Callable
+
+import numpy as np
+
+from noisydyn.core.jit import jit
+from noisydyn.core.types import Array
+from noisydyn.fitting.optimize import Score
+
+_TOLERANCE = 5e-4  # log-likelihood left to gain: a thirtieth of a standard error
+_RIDGE = 1e-3  # keeps steps bounded in directions that the data don't determine
+_WIDEST = 1.5  # the largest step in any parameter
+_SECANTS = 4
+_NEAR = 2.0  # a step that gains less log-likelihood than this measures the local curvature
+
+
+class Ascent:
+    """A climb from ``start`` within bounds. Parameters should be of order one."""
+
+    def __init__(
+        self, score: Callable[[Array], Score], start: Array, lower: Array, upper: Array
+    ) -> None:
+        self._score, self.lower, self.upper = score, lower, upper
+        self._radius, self._budget = _WIDEST, math.inf  # in parameters, and in standard errors
+        self._secants, self._count = np.zeros((_SECANTS, 2, len(start))), 0
+        x = np.clip(start, lower, upper)
+        self._move(x, *score(x))
+
+    @property
+    def converged(self) -> bool:
+        """Whether a full Newton step would gain nothing."""
+        return self.promise < _TOLERANCE
+
+    def climb(self, iterations: int) -> None:
+        """Take up to so many further steps."""
+        for _ in range(iterations):
+            if self.converged or self.value == -math.inf or self._budget < 1e-6:
+                return
+            step, _ = self.newton(self.lower, self.upper, self._radius)
+            length = math.sqrt(max(step @ self._curvature @ step, 0)) + 1e-300
+            shrink = min(1, self._budget / length)
+            step, length = step * shrink, length * shrink
+            x = np.minimum(np.maximum(self.x + step, self.lower), self.upper)
+            value, gradient, information = self._score(x)
+            gain = value - self.value if math.isfinite(value + information.sum()) else -math.inf
+            promised = self.gradient @ step - length**2 / 2
+            if gain < 0.25 * promised:
+                self._radius, self._budget = max(np.abs(step).max() / 2, 1e-4), length / 2
+            elif gain > 0.6 * promised:
+                self._radius, self._budget = min(2 * self._radius, _WIDEST), 3 * self._budget
+            if gain > 0:
+                self._secants[:-1] = self._secants[1:]
+                self._secants[-1] = step, self.gradient - gradient
+                self._count = min(self._count + 1, _SECANTS) if gain < _NEAR else 0
+                self._move(x, value, gradient, information)
+
+    def newton(self, lower: Array, upper: Array, radius: float = math.inf) -> tuple[Array, float]:
+        """The best step by the quadratic model, and what it would gain."""
+        return _bounded_step(self.gradient, self._curvature, lower - self.x, upper - self.x, radius)
+
+    def _move(self, x: Array, value: float, gradient: Array, information: Array) -> None:
+        self.x, self.gradient, self.information = x, gradient, information
+        self.value = value if math.isfinite(value + information.sum()) else -math.inf
+        self._curvature = information.copy()
+        _correct(self._curvature, self._secants[_SECANTS - self._count :])
+        self.promise = self.newton(self.lower, self.upper)[1]
+
+
+@jit
+def _correct(curvature: Array, secants: Array) -> None:
+    """BFGS updates, damped as Powell's. Where the model is not quite right, as with any real
+    recording, Fisher's information is not the curvature, and plain scoring zigzags."""
+    size = len(curvature)
+    expected, change = np.empty(size), np.empty(size)
+    for s in range(len(secants)):
+        assumed, found = 0.0, 0.0
+        for i in range(size):
+            expected[i] = 0.0
+            for j in range(size):
+                expected[i] += curvature[i, j] * secants[s, 0, j]
+            assumed += expected[i] * secants[s, 0, i]
+            found += secants[s, 1, i] * secants[s, 0, i]
+        if not assumed > 1e-12:
+            continue
+        weight = 1.0 if found > 0.2 * assumed else 0.8 * assumed / (assumed - found)
+        found = assumed + weight * (found - assumed)
+        for i in range(size):
+            change[i] = expected[i] + weight * (secants[s, 1, i] - expected[i])
+        for i in range(size):
+            for j in range(size):
+                curvature[i, j] += (
+                    change[i] * change[j] / found - expected[i] * expected[j] / assumed
+                )
+
+
+@jit
+def _bounded_step(
+    gradient: Array, curvature: Array, low: Array, high: Array, radius: float
+) -> tuple[Array, float]:
+    """Maximise the quadratic model in a box, with a ridge that keeps the step within ``radius``."""
+    size, ridge = len(gradient), _RIDGE
+    step, held, work = np.empty(size), np.empty(size, np.bool_), np.empty((size, size + 1))
+    gain = math.nan
+    for _ in range(40):
+        for i in range(size):
+            step[i] = 0.0
+            held[i] = (low[i] >= 0 and gradient[i] <= 0) or (high[i] <= 0 and gradient[i] >= 0)
+        while True:  # walk towards the optimum, and hold the first parameter that meets a bound
+            _solve(gradient, curvature, ridge, step, held, work)
+            part, first = 1.0, -1
+            for i in range(size):
+                target = min(max(work[i, size], low[i]), high[i])
+                if not held[i] and target != work[i, size]:
+                    reach = (target - step[i]) / (work[i, size] - step[i])
+                    part, first = (reach, i) if reach < part else (part, first)
+            for i in range(size):
+                step[i] += part * (work[i, size] - step[i])
+            if first < 0:
+                break
+            held[first] = True
+        gain, widest = 0.0, 0.0
+        for i in range(size):
+            gain += gradient[i] * step[i]
+            widest = max(widest, abs(step[i]))
+            for j in range(size):
+                gain -= step[i] * curvature[i, j] * step[j] / 2
+        if widest <= radius:
+            break
+        ridge *= min(max(widest / radius, 3.0), 30.0)
+    return step, gain
+
+
+@jit
+def _solve(
+    gradient: Array, curvature: Array, ridge: float, step: Array, held: np.ndarray, work: Array
+) -> None:
+    """The Newton step, with ``held`` parts as in ``step``, into the last column of ``work``."""
+    size = len(step)
+    for i in range(size):
+        work[i, size] = step[i] if held[i] else gradient[i]
+        for j in range(size):
+            work[i, j] = 0.0 if held[i] else curvature[i, j]
+        work[i, i] = 1.0 if held[i] else curvature[i, i] * (1 + 1e-10) + ridge
+    for i in range(size):
+        for k in range(size):
+            factor = 0.0 if k == i else work[k, i] / work[i, i]
+            for j in range(i, size + 1):
+                work[k, j] -= factor * work[i, j]
+    for i in range(size):
+        work[i, size] /= work[i, i]
