@@ -89,7 +89,7 @@ def oscillator(rng, ticks):
 
 def figures(signal):
     fit = nd.fit_state_space(signal, order=2)
-    mode = fit.model.modes[0] if not hasattr(fit, "modes") else fit.modes[0]
+    mode = fit.modes[0]
     return {
         "frequency bias": mode.frequency / FREQUENCY - 1,
         "relaxation bias": mode.relaxation_time / RELAXATION - 1,

@@ -201,6 +201,25 @@ def test_sensors_that_take_turns(read_text):
     assert [(round(s.fs), len(s)) for s in (acc, gyro)] == [(50, N), (20, 160)]
 
 
+@pytest.mark.parametrize(
+    ("heading", "names"), [("sensor", ["acc x", "gyr x"]), ("who", ["#1 x", "#2 x"])]
+)
+def test_series_in_turns_in_one_column(read_text, heading, names):
+    recording = read_text(table(f"time,{heading},x", K // 2 / 50, ["acc", "gyr"] * N, X))
+    assert recording.channels == names
+    assert recording[1].fs == pytest.approx(50)
+    assert_allclose(recording[1].values, X[1::2])
+
+
+def test_years_and_months_without_a_header(read_text):
+    (signal,) = read_text(table("", 1900 + K // 12, K % 12 + 1, X))
+    assert (signal.fs, signal.start, signal.time_unit) == (pytest.approx(12), 1900, "year")
+
+
+def test_a_rate_from_rounded_stamps_is_whole(read_text):
+    assert read_text(table("time,x", (K / 256).round(3), X))[0].fs == 256
+
+
 def test_one_bad_stamp_is_mended(read_text):
     times = 10 + K / 50
     times[[200, -1]] = 0, 1

@@ -72,6 +72,14 @@ SAME_TABLE = {
     "interval": "Sample interval: 10 ms\nx,y\n" + BARE,
     "json": '# {"sampling rate": 100, "column": ["nSeq", "x", "y"]}\n# End\n'
     + "".join(f"{k % 16}\t{X[k]}\t{Y[k]}\t\n" for k in range(N)),
+    "keys over values": "DataRate\tFrames\tUnits\n100\t300\tmm\n\nx\ty\n" + BARE.replace(",", "\t"),
+    "clock named a row higher": "Frame\tTime\tHand\n\t\tx\ty\n" + lines("{k}\t{t}\t{x}\t{y}"),
+    "logger": '"TIMESTAMP","RECORD","x","y"\n"TS","RN","m/s","Deg C"\n"","","Smp","Smp"\n'
+    + lines('"2024-01-31 10:00:{t:05.2f}",{k},{x},{y}'),
+    "single quotes": "'Elapsed time','x','y'\n'hh:mm:ss.mmm','mV','mV'\n"
+    + lines("'0:{t:06.3f}',{x},{y}"),
+    "suffixes": "time,x,y\n" + lines("{t},{x} mV,{y};"),
+    "event rows": "time,x,y,remark\n" + BODY.replace("\n1.5,", "\n1.495,,,blink\n1.5,"),
     "fence": "```csv\n" + CLEAN + "```\n",
     "fortran": "time x y\n" + lines("{t:.6E} {x:.6E} {y:.6E}").replace("E", "D"),
     "true minus": CLEAN.replace("-", "−"),
@@ -240,6 +248,19 @@ def test_marker_column_becomes_annotations(read_text):
 def test_bad_files(read_text, content, cause):
     with pytest.raises(nd.InputError, match=cause):
         read_text(content)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "1e-320\n0\n" * 80 + "1e308\n3e-320\n",
+        "\n" + "1 2 3\n" * 60 + "Interval=0Units:0",
+        "a;b\n1,5;True\n2,5;\n",
+    ],
+    ids=range(3),
+)
+def test_what_fuzzing_found(read_text, text):
+    assert nd.io.describe(read_text(text))["channels"][0]["samples"] > 1
 
 
 def test_missing_file_and_folder(tmp_path):

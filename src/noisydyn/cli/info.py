@@ -23,16 +23,21 @@ def info(source: Source, *, json: bool = False) -> None:
         print(dumps(plain(facts), allow_nan=False))
         return
     channels, marks = facts["channels"], facts["annotations"]
-    shown = ("name", "unit", "fs", "samples", "missing", "start", "duration", "mean", "std")
+    shown = ("name", "unit", "fs", "samples", "missing", "start", "duration")
     rows = [
-        [at, *(_figure(channel.get(key)) for key in shown), channel.get("skipped") or ""]
+        [
+            at,
+            *(_figure(channel.get(key)) for key in shown),
+            *map(channel.get, ("mean", "std")),
+            channel["skipped"] or "",
+        ]
         for at, channel in enumerate(channels)
     ]
     own = [f"{channel['name']}: {note}" for channel in channels for note in channel["notes"]]
     listed = [[_figure(mark.onset), _figure(mark.duration), mark.text] for mark in marks[:_MARKS]]
     more = [f"The first {_MARKS} of {len(marks):,}; --json lists all."] * (len(marks) > _MARKS)
     sections = [
-        Section("Channels", tables=[Table(("#", *shown, "skipped because"), rows)]),
+        Section("Channels", tables=[Table(("#", *shown, "mean", "std", "skipped because"), rows)]),
         Section("Notes", [*facts["notes"], *own]),
         Section("Annotations", more, [Table(("onset", "duration", "text"), listed)] * bool(marks)),
     ]

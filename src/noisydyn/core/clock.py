@@ -17,13 +17,18 @@ _AGREE = 0.02  # how far a nominal rate may be from the measured one
 
 
 class Timing(NamedTuple):
-    """What the caller says of time, and the ``rates`` that the file states."""
+    """What the caller says of time, and the ``rates`` that the file states.
+
+    A table that is not ``from_file`` was made by the caller: only its headings tell a clock, and
+    a clock without a unit keeps its own.
+    """
 
     fs: float | None = None
     column: str | int | None = None
     unit: str | None = None
     keep_times: bool = False
     rates: Sequence[float] = ()
+    from_file: bool = True
 
     @property
     def ignored(self) -> bool:
@@ -52,10 +57,10 @@ class Axis(NamedTuple):
     clock: dict[str, Any]
     notes: tuple[str, ...]
 
-    def signal(self, values: Array, name: str, unit: str, notes: Sequence[str]) -> Signal:
+    def signal(self, values: Array, unit: str, notes: Sequence[str]) -> Signal:
         """One column as a signal."""
         values = values[self.rows] if self.grid is None else self.grid.place(values[self.rows])
-        return Signal(values, name=name, unit=unit, notes=(*self.notes, *notes), **self.clock)
+        return Signal(values, unit=unit, notes=(*self.notes, *notes), **self.clock)
 
 
 def counted_axis(counter: Array | None, timing: Timing) -> Axis:
@@ -171,7 +176,7 @@ def _grid(times: Array, clock: Clock, counter: Array | None, timing: Timing) -> 
     if times[0] == times[-1]:
         return None
     long = len(times) >= SHORT
-    sampled = long and clock.unit == "s" and np.median(np.diff(times[:SAMPLE])) <= 2
+    sampled = long and clock.unit == "s" and bool(np.median(np.diff(times[:SAMPLE])) <= 2)
     loose = clock.origin is not None or (clock.unit == "s" and len(times) >= 30)
     tolerance = 0.2 if loose and clock.certain else 0.03 if long else 0.01
     grid = find_grid(times, sampled=sampled, tolerance=tolerance)

@@ -53,7 +53,9 @@ def find_grid(times: Array, *, sampled: bool, tolerance: float = 0.01) -> Grid |
     steps = np.diff(times)
     least, most = steps.min(), steps.max()
     if most - least <= (1.01 if sampled else 0.1) * least and _is_rounded(times):
-        return grid_of(times, np.arange(len(times)))
+        whole = round(1 / mean)  # the rate that was meant, if the digits allow it
+        meant = whole and abs(whole * mean - 1) * (len(times) - 1) * mean <= most - least
+        return Grid(1 / whole if meant else mean, scatter=(most - least) / mean)
     if not sampled:
         return _strict_grid(times, steps, tolerance)
     for method in (tracked_slots, burst_slots):

@@ -96,12 +96,12 @@ def _steady(times: Array, slots: np.ndarray) -> bool:
 
 def _best_block(times: Array, step: float) -> tuple[int, float] | None:
     """The block length that needs the fewest skips, and the step that it finds."""
-    best, fewest, backward = 0, np.inf, 0
+    best, fewest, backward = 0, len(times), 0
     for block in _BLOCKS:
         skipped = _skipped(times, step, block)
         changes = np.diff(skipped)
-        if np.count_nonzero(changes) < fewest:
-            best, fewest, backward = block, np.count_nonzero(changes), np.count_nonzero(changes < 0)
+        if (count := int(np.count_nonzero(changes))) < fewest:
+            best, fewest, backward = block, count, int(np.count_nonzero(changes < 0))
             step = (times[-1] - times[0]) / max(len(changes) + skipped[-1] - skipped[0], 1)
     return (best, step) if backward <= 0.015 * len(times) and step > 0 else None
 

@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 
 from noisydyn.core.clock import Timing
+from noisydyn.core.columns import Column
 from noisydyn.core.errors import InputError
 from noisydyn.core.headings import clock_rank
 from noisydyn.core.recording import Channel, Recording
-from noisydyn.core.roles import Column
 from noisydyn.core.signal import Annotation, Signal
 from noisydyn.core.table import tabulate
 
@@ -40,7 +40,7 @@ def from_pandas(data: Any, timing: Timing) -> Recording:
             name, index = ("year", index.year) if yearly else (name, index.to_timestamp())
         columns.insert(0, Column(name, _plain(index.to_series())))
         timing = timing._replace(column=0) if timing.column is None and data.ndim == 1 else timing
-    return tabulate(columns, timing, by_shape=False)
+    return tabulate(columns, timing._replace(from_file=False))
 
 
 def from_mne(data: Any, units: Mapping[str, str] | None = None) -> Recording:

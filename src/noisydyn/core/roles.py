@@ -2,12 +2,12 @@
 
 import re
 from collections.abc import Sequence
-from typing import NamedTuple
 
 import numpy as np
 
 from noisydyn.core import headings
 from noisydyn.core.clock import Clock, Timing
+from noisydyn.core.columns import Column
 from noisydyn.core.errors import InputError
 from noisydyn.core.grid import SHORT
 from noisydyn.core.jitter import SAMPLE
@@ -17,81 +17,48 @@ from noisydyn.core.ticks import looks_like_epoch, numeric_clock, stamped_clock
 from noisydyn.core.types import Array
 from noisydyn.core.words import listing
 
-_MARKS = re.compile(r"\b(event|marker|comment|annotation|label|stage|activity|condition)s?\b")
-
-
-class Column(NamedTuple):
-    """``values`` are floats, dates or text. A column with a ``fault`` raises it when asked for."""
-
-    name: str
-    values: np.ndarray
-    unit: str = ""
-    notes: tuple[str, ...] = ()
-    fault: str = ""
+_MARKS = re.compile(
+    r"\b(event|marker|comment|annotation|label|stage|activity|condition|element|tag|trigger)s?\b"
+)
 
 
 class Roles:
     """The positions of the ``channels`` and text ``marks``, each channel's clock, and a counter."""
 
-    def __init__(self, columns: Sequence[Column], timing: Timing, by_shape: bool) -> None:
+    def __init__(self, columns: Sequence[Column], timing: Timing) -> None:
         self.columns, self.timing = columns, timing
-        self.ranks = [headings.clock_rank(column.name, column.unit) for column in columns]
-        for at, column in enumerate(columns):
-            if at and self.ranks[at] == 1 and re.match(r"T(?![A-Za-z])", column.name):
-                self.ranks[at] = 0  # a temperature, unless it leads the table
-        numeric = [at for at, column in enumerate(columns) if column.values.dtype.kind == "f"]
-        text = [at for at in range(len(columns)) if at not in numeric]
-        self.stamps = {at: found for at in text if (found := as_stamps(columns[at].values))}
-        self.marks = [at for at in text if at not in self.stamps and _holds_marks(columns[at])]
-        numeric = [
-            at for at in numeric if columns[at].name or not np.isnan(columns[at].values).all()
+        self.ranks = [_rank(column, at) for at, column in enumerate(columns)]
+        text = [at for at, column in enumerate(columns) if not column.numeric]
+        self.stamps = {at: stamps for at in text if (stamps := as_stamps(columns[at].values))}
+        self.text = [at for at in text if at not in self.stamps]
+        self.marks = [at for at in self.text if _holds_marks(columns[at], at == len(columns) - 1)]
+        numeric = [at for at, column in enumerate(columns) if _holds_numbers(column)]
+        found = self._clocks(numeric)
+        free = [at for at in numeric if at not in found and not self._idle_clock(at)]
+        counters = [at for at in free if self._counts(at, timing.from_file and at == numeric[0])]
+        self.channels = [at for at in free if at not in counters] or [
+            at for at in free[-1:] if not headings.is_counter_name(columns[at].name)
         ]
-        parts = self._calendar(numeric)
-        found = self._clocks([at for at in numeric if at not in parts], by_shape)
-        free = [at for at in numeric if at not in (*found, *parts) and not self._idle_clock(at)]
-        counters = [at for at in free if self._counts(at, by_shape and at == numeric[0])]
-        self.channels = [at for at in free if at not in counters] or free[-1:]
         counters = [at for at in counters if at not in self.channels]
         self.counter = columns[counters[0]].values if counters else None
         self.clocks = self._assign(found) if found and self.channels and not timing.ignored else {}
 
-    def _calendar(self, numeric: list[int]) -> list[int]:
-        """Fold columns of years, months, days and so on into one of stamps."""
-        parts = {
-            at: part for at in numeric if (part := headings.calendar_part(self.columns[at].name))
-        }
-        fields = {part: self.columns[at].values for at, part in reversed(parts.items())}
-        if not ({"year", "month"} <= set(fields) or {"h", "min", "s"} <= set(fields)):
-            return []
-        seconds = sum(
-            fields.get(unit, 0) * headings.SECONDS[unit] for unit in ("h", "min", "s", "ms")
-        )
-        stamps = Stamps(seconds, "time")
-        if {"year", "month"} <= set(fields):
-            months = 12 * (fields["year"] - 1970) + fields["month"] - 1
-            known = np.abs(months) < 1e5
-            days = (
-                np.where(known, months, 0).astype(int).astype("M8[M]").astype("M8[D]").astype(int)
-            )
-            days = np.where(known, days + fields.get("day", 1) - 1, np.nan)
-            stamps = Stamps(86_400 * days + seconds, "date")
-        self.stamps[min(parts)] = stamps
-        return list(parts)
-
-    def _clocks(self, numeric: list[int], by_shape: bool) -> list[int]:
+    def _clocks(self, numeric: list[int]) -> list[int]:
         """The columns that tell time, the best first."""
         self._join_date_and_time()
         named = [at for at in numeric if self.ranks[at] and _runs_on(self.columns[at].values)]
         sure = [at for at in named if self.ranks[at] == 2]
         sure += [at for at, stamps in self.stamps.items() if _runs_on(stamps.seconds)]
-        if by_shape and len(numeric) > 1:
+        by_shape = self.timing.from_file and len(numeric) > 1
+        if by_shape:
             sure += [at for at in numeric if not self.columns[at].name and self._is_epoch(at)]
         # A heading such as t or day may name a variable, so it counts only where none is surer.
         stem = [re.sub(r"[\W\d]", "", self.columns[at].name) for at in named]
         unsure = [at for at, name in zip(named, stem, strict=True) if name == stem[0]]
         found = sure + [at for at in named if at not in sure and self._follows(at, sure)] or unsure
-        if not found and by_shape and len(numeric) > 1 and self._is_axis(numeric[0]):
-            found = numeric[:1]
+        if not found and by_shape:
+            counted = len(numeric) > 2 and self._counts(numeric[0], leading=True)
+            found = [at for at in numeric[: 1 + counted] if self._is_axis(at)][:1]
         found.sort(key=self._merit, reverse=True)
         if self.timing.column is None or self.timing.ignored:
             return found
@@ -164,9 +131,10 @@ class Roles:
         steps = np.diff(values)
         if len(steps) == 0 or (values % 1).any():
             return False
-        if headings.is_counter_name(column.name) and len(headings.words(column.name)) > 1:
-            return _runs_on(values, 0.75)
-        named = headings.is_counter_name(column.name)
+        named = headings.is_counter_name(column.name) and not column.unit
+        if named and len(headings.words(column.name)) > 1 and _runs_on(values, 0.75):
+            moves = steps[steps != 0]
+            return bool(np.mean(moves == np.median(moves)) > 0.7)
         wraps = len(steps) >= SHORT and steps.min() < -2
         return bool((named or leading or wraps) and np.mean(steps == 1) > 0.8)
 
@@ -192,13 +160,22 @@ class Roles:
         return clock._replace(notes=(f"The clock is the column {where}.", *clock.notes))
 
 
-def _holds_marks(column: Column) -> bool:
+def _rank(column: Column, position: int) -> int:
+    rank = headings.clock_rank(column.name, column.unit)
+    temperature = position > 0 and rank == 1 and re.match(r"T(?![A-Za-z])", column.name)
+    return 0 if temperature else rank
+
+
+def _holds_numbers(column: Column) -> bool:
+    return column.numeric and bool(column.name or not np.isnan(column.values).all())
+
+
+def _holds_marks(column: Column, last: bool) -> bool:
     """Whether the text marks events. Other text, which may name a person, is not kept."""
     if column.name:
         return bool(_MARKS.search(headings.words(column.name)))
-    return (
-        sum(isinstance(cell, str) for cell in column.values[:1000]) < len(column.values[:1000]) / 4
-    )
+    head = column.values[:1000]
+    return last and sum(isinstance(cell, str) for cell in head) < len(head) / 4
 
 
 def _runs_on(values: Array, share: float = 0.8) -> bool:
@@ -206,7 +183,7 @@ def _runs_on(values: Array, share: float = 0.8) -> bool:
     head = _valid(values[:SAMPLE])
     steps = np.diff(head if len(head) > 1 and np.ptp(head) else _valid(values))
     up, down = np.count_nonzero(steps > 0), np.count_nonzero(steps < 0)
-    return max(up, down) >= max(share * (up + down), 1)
+    return bool(max(up, down) >= max(share * (up + down), 1))
 
 
 def _valid(values: Array) -> Array:

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from noisydyn.core.arrays import value_range
 from noisydyn.core.clock import NO_CLOCK, Clock, Timing
 from noisydyn.core.errors import InputError
 from noisydyn.core.grid import SHORT
@@ -28,6 +29,8 @@ def stamped_clock(stamps: Stamps) -> Clock:
 def numeric_clock(ticks: Array, name: str, unit: str, timing: Timing) -> Clock:
     """A column of numbers as a clock. Raises where only the caller can know the unit."""
     ticks = _repaired(ticks)
+    if not 1e-30 < np.ptp(_range(ticks)) < 1e30 or not _step(ticks) > 1e-30:
+        raise InputError("The clock's values can't be times. Correct them, or give time='none'.")
     stated = timing.unit or clock_unit(name, unit)
     if stated is None and (clock := _calendar(ticks, name, timing)):
         return clock
@@ -38,14 +41,19 @@ def numeric_clock(ticks: Array, name: str, unit: str, timing: Timing) -> Clock:
     rates = [timing.fs] if timing.fs else timing.rates[:1]
     whole = not (ticks[:SAMPLE] % 1 > 0).any()
     if rates and whole:  # they count samples, or the ticks of some oscillator
-        return Clock((ticks - np.nanmin(ticks)) / (_mean_step(ticks) * rates[0]), "s")
-    if step == 1 and whole and np.nanmean(np.abs(np.diff(ticks)) == 1) > 0.8:
+        return Clock((ticks - _range(ticks)[0]) / (_mean_step(ticks) * rates[0]), "s")
+    if step == 1 and whole and np.mean(_steps(ticks) == 1) > 0.8:
         return Clock(ticks, "sample", certain=False, notes=(NO_CLOCK,))
     guess = _by_size(ticks)
     if guess:
         note = f"Its unit is not stated, and was taken to be {guess}. If it is not, give time_unit."
         return _in_unit(ticks, guess, name)._replace(certain=guess != "s", notes=(note,))
-    if np.isfinite(ticks).sum() >= SHORT and _unevenness(ticks) < 0.4 and not unit:
+    if (
+        len(_steps(ticks)) >= SHORT - 1
+        and _unevenness(ticks) < 0.4
+        and not unit
+        and timing.from_file
+    ):
         raise InputError(
             f"The clock advances by {step:g} a row but states no unit, so the rate is unknown. "
             "Give fs, or time_unit such as 's' or 'ms'."
@@ -55,7 +63,7 @@ def numeric_clock(ticks: Array, name: str, unit: str, timing: Timing) -> Clock:
 
 def looks_like_epoch(ticks: Array) -> bool:
     """Whether the numbers are large enough to be a computer's clock."""
-    return bool(np.nanmin(ticks) >= _EPOCH[0])
+    return bool(_range(ticks)[0] >= _EPOCH[0])
 
 
 def _in_unit(ticks: Array, unit: str, name: str) -> Clock:
@@ -66,17 +74,17 @@ def _in_unit(ticks: Array, unit: str, name: str) -> Clock:
         return Clock(ticks * YEARS[unit], "year")
     if unit not in SECONDS or (unit not in _TICKS and _step(ticks) * SECONDS[unit] >= 1):
         return Clock(ticks, unit)
-    first, scale = float(np.nanmin(ticks)), SECONDS[unit]
+    first, scale = _range(ticks)[0], SECONDS[unit]
     if _EPOCH[0] < first * scale < _EPOCH[1]:
         return stamped_clock(Stamps(ticks * scale, "date"))
-    if first > 100 * (np.nanmax(ticks) - first) or (first > 0 and unit in ("µs", "ns")):
+    if first > 100 * (_range(ticks)[1] - first) or (first > 0 and unit in ("µs", "ns")):
         return Clock((ticks - first) * scale, "s", origin=first * scale)  # since some boot
     return Clock(ticks if scale == 1 else ticks * scale, "s")
 
 
 def _calendar(ticks: Array, name: str, timing: Timing) -> Clock | None:
     """Years, or dates as spreadsheets and compact formats number them."""
-    low, high, step = np.nanmin(ticks), np.nanmax(ticks), _step(ticks)
+    (low, high), step = _range(ticks), _step(ticks)
     dated = "date" in words(name)
     if dated and 1.5e7 < low <= high < 2.2e7:
         import pandas as pd
@@ -111,7 +119,7 @@ def _by_rate(ticks: Array, timing: Timing) -> str | None:
 
 def _epoch_unit(ticks: Array) -> str | None:
     """The unit in which these are dates of our era, unless a clock since boot is likelier."""
-    first, step = np.nanmin(ticks), _step(ticks)
+    first, step = _range(ticks)[0], _step(ticks)
     for unit in _TICKS:
         scale = SECONDS[unit]
         if _EPOCH[0] < first * scale < _EPOCH[1]:
@@ -126,7 +134,7 @@ def _epoch_unit(ticks: Array) -> str | None:
 def _by_size(ticks: Array) -> str | None:
     """The unit that gives a sensor's rate, where no other is plausible."""
     step, unevenness = _mean_step(ticks), _unevenness(ticks)
-    long = np.isfinite(ticks).sum() >= SHORT
+    long = len(_steps(ticks)) >= SHORT - 1
     if step < 1:
         return "s" if long or unevenness < 0.05 else None
     if not long and step < 1e6:
@@ -159,6 +167,12 @@ def _unwrapped(ticks: Array, period: float, slack: float) -> Array:
     ticks = ticks.copy()
     ticks[known] += period * np.r_[0, np.cumsum(wraps)]
     return ticks
+
+
+def _range(ticks: Array) -> tuple[float, float]:
+    """The least and the greatest, which a clock has at its ends."""
+    low, high = value_range(np.r_[ticks[:SAMPLE], ticks[-SAMPLE:]])
+    return (low, high) if low < high else value_range(ticks)
 
 
 def _steps(ticks: Array) -> Array:

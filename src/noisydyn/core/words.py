@@ -1,9 +1,10 @@
 """Small pieces of messages."""
 
 from collections.abc import Sequence
+from typing import SupportsInt
 
 
-def counted(number: float, noun: str) -> str:
+def counted(number: SupportsInt, noun: str) -> str:
     """As in 1 gap, or 1,200 stretches."""
     ending = "" if number == 1 else "es" if noun.endswith("ch") else "s"
     return f"{int(number):,} {noun}{ending}"

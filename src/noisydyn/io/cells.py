@@ -7,7 +7,7 @@ from enum import Enum
 
 import numpy as np
 
-from noisydyn.core.roles import Column
+from noisydyn.core.columns import Column
 from noisydyn.core.stamps import is_stamp
 from noisydyn.core.words import counted
 
@@ -71,6 +71,12 @@ def to_column(name: str, unit: str, cells: np.ndarray, decimal: str, lines: Line
         return Column(name, cells.astype(float, copy=False), unit)
     some = cells[:: len(cells) // 200 + 1]
     some = some[pd.notna(some)] if pd.notna(some).sum() > 20 else cells[pd.notna(cells)][:200]
+    if suffix := _shared_suffix(some):
+        bare = [
+            cell.strip().removesuffix(suffix) if isinstance(cell, str) else cell for cell in cells
+        ]
+        unit = unit or suffix.strip(" ;,")
+        return to_column(name, unit, np.array(bare, object), decimal, lines)
     decimal = decimal_mark([_plain(cell) for cell in some if isinstance(cell, str)], decimal)
     sample = [_plain(cell) if isinstance(cell, str) else _stand_in(cell) for cell in some]
     sample = [cell for cell in sample if not _MISSING.fullmatch(cell)]
@@ -80,7 +86,7 @@ def to_column(name: str, unit: str, cells: np.ndarray, decimal: str, lines: Line
     present = np.flatnonzero(pd.notna(cells))
     redo = np.isnan(values[present])
     if decimal == ",":  # pandas would take 1.234 for a fraction
-        redo |= [isinstance(cell, str) and "." in cell for cell in cells[present]]
+        redo |= np.array([isinstance(cell, str) and "." in cell for cell in cells[present]], bool)
     bad = []
     for row in present[redo]:
         cell = _plain(str(cells[row]))
@@ -103,6 +109,13 @@ def _with_findings(column: Column, cells: np.ndarray, bad: list[int], lines: Lin
         note = f"Text stands for a number in {where}, and is taken as missing."
         return column._replace(notes=(note,))
     return column
+
+
+def _shared_suffix(cells: np.ndarray) -> str:
+    """The unit or terminator that follows the number in every cell, as in 12 mV."""
+    found = [re.fullmatch(r"[-+]?[\d.,]*\d( ?[^\d\s]{1,8})", str(cell).strip()) for cell in cells]
+    suffixes = {match[1] if match else "" for match in found}
+    return suffixes.pop() if len(suffixes) == 1 and isinstance(cells[0], str) else ""
 
 
 def _stand_in(cell: object) -> str:

@@ -20,6 +20,7 @@ _STATUS = re.compile(
 )
 
 
+@np.errstate(all="ignore")
 def skip_reason(signal: Signal) -> str | None:
     """Why a channel is not worth analysing, or None if it is.
 
@@ -35,18 +36,19 @@ def skip_reason(signal: Signal) -> str | None:
         return None
     steps = np.diff(values)
     changes = np.count_nonzero(steps)
-    if changes < len(steps) / 4 or _STATUS.search(signal.name):
+    if changes < len(steps) / 4 or _STATUS.search(signal.name) or len(set(values[:50])) <= 2:
         levels = len(np.unique(values))
         if _STATUS.search(signal.name) and (levels <= 16 or changes < len(steps) / 4):
             return "it is a status channel"
-        if levels <= 3 or (levels <= 16 and changes < len(steps) / 50):
+        if levels <= (16 if changes < len(steps) / 50 else 3 if changes < len(steps) / 4 else 2):
             return f"it is a flag with only {levels} values"
     usual = np.median(steps[:1001])
-    if usual != 0 and np.mean(np.abs(steps - usual) < 1e-6 * abs(usual)) > 0.85:
+    if usual != 0 and np.mean(np.abs(steps - usual) < 0.01 * abs(usual)) > 0.85:
         return "it is a counter"
     return None
 
 
+@np.errstate(all="ignore")  # what overflows is no pop
 def clean(signal: Signal) -> Signal:
     """The signal without flat stretches, clipped stretches and electrode pops.
 

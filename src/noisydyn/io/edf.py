@@ -28,19 +28,19 @@ _ONSET = re.compile(rb"([+-]\d+(?:\.\d*)?)(?:\x15(\d+(?:\.\d*)?)?)?")
 
 
 class _Records(NamedTuple):
-    """``count`` records of ``size`` bytes, which begin at byte ``offset``."""
+    """``number`` records of ``size`` bytes, which begin at byte ``offset``."""
 
     path: Path
     offset: int
     size: int
-    count: int
+    number: int
 
     def columns(self, first: int, stop: int) -> np.ndarray:
         """These bytes of every record."""
-        taken = np.empty((self.count, stop - first), np.uint8)
+        taken = np.empty((self.number, stop - first), np.uint8)
         at_once = max(_MAPPED // self.size, 1)
         with reading("EDF or BDF"), self.path.open("rb") as file:
-            for begin in range(0, self.count, at_once):
+            for begin in range(0, self.number, at_once):
                 part, offset = taken[begin : begin + at_once], self.offset + begin * self.size
                 part[:] = np.memmap(file, np.uint8, "r", offset, (len(part), self.size))[
                     :, first:stop
@@ -68,7 +68,7 @@ def read_edf(path: Path) -> Recording:
     places = list(zip(header.signals, edges[:-1], edges[1:], strict=True))
     texts = [records.columns(a, b) for signal, a, b in places if signal.label == _MARKS and b > a]
     slots, zero = _record_times(texts[0], span, notes) if texts else (None, 0.0)
-    duration = records.count * span if slots is None else slots[-1] + span
+    duration = records.number * span if slots is None else slots[-1] + span
     check_size(samples=duration / span * max(lengths))
     channels = [
         Channel(
@@ -82,8 +82,8 @@ def read_edf(path: Path) -> Recording:
         raise InputError("The file holds annotations only. Open the file with the signals.")
     if len({channel.name for channel in channels}) < len(channels):
         notes.append("Some labels are repeated, so the repeats are numbered.")
-    marks = sorted(_annotations(texts, zero, notes), key=lambda mark: mark.onset)
-    marks = anonymous(marks, _text(header.local_patient_identification))
+    found = sorted(_annotations(texts, zero, notes), key=lambda mark: mark.onset)
+    marks = anonymous(found, _text(header.local_patient_identification))
     return Recording(channels, notes=notes, annotations=marks, origin=_origin(raw, zero))
 
 
@@ -196,13 +196,8 @@ def _signal(header: Any, read: Any, width: int, starts: Array | None) -> Signal:
 def _origin(raw: bytes, zero: float) -> float | None:
     """The start, from the fields that even anonymised files keep."""
     with contextlib.suppress(ValueError):
-        day, month, year, *clock = map(int, re.findall(rb"\d\d?", raw[168:184]))
-        return (
-            datetime(
-                year + (1900 if year >= 85 else 2000), month, day, *clock[:3], tzinfo=UTC
-            ).timestamp()
-            + zero
-        )
+        fields = " ".join(re.findall(r"\d\d?", raw[168:184].decode("latin-1")))
+        return datetime.strptime(fields, "%d %m %y %H %M %S").replace(tzinfo=UTC).timestamp() + zero
     return None
 
 

@@ -56,7 +56,8 @@ def _shifts(parts: Sequence[Recording], signals: list[Signal]) -> tuple[list[flo
     scale = {"s": 1.0, "day": DAY}.get(signals[0].time_unit)
     shifts = np.zeros(len(parts))
     if scale and None not in origins:
-        shifts = (np.array(origins) - np.min(origins)) / scale
+        shifts = np.array(origins, float)
+        shifts = (shifts - shifts.min()) / scale
     starts = shifts + [signal.start for signal in signals]
     lengths = np.array([signal.duration for signal in signals])
     steps = np.array([1 / (signal.fs or np.inf) for signal in signals])

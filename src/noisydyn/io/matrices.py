@@ -11,10 +11,10 @@ import numpy as np
 
 from noisydyn.core.arrays import as_floats
 from noisydyn.core.clock import Timing
+from noisydyn.core.columns import Column
 from noisydyn.core.errors import InputError
 from noisydyn.core.headings import clock_rank
 from noisydyn.core.recording import Recording
-from noisydyn.core.roles import Column
 from noisydyn.core.table import tabulate
 from noisydyn.io.limits import check_size, library, reading
 from noisydyn.io.parts import choose_part

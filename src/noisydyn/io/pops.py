@@ -150,7 +150,8 @@ def _mend(values: Array, event: _Event, limit: int, spread: float) -> bool:
     rest = after[: max(len(decay), _CONTEXT)].copy()
     rest[: len(decay)] -= decay
     # The decay is known only roughly, so its steepest part is left out as well.
-    steep = min(np.count_nonzero(np.abs(decay) > max(spread, abs(height) / 4)), len(values) // 100)
+    steep = int(np.count_nonzero(np.abs(decay) > max(spread, abs(height) / 4)))
+    steep = min(steep, len(values) // 100)
     calm = _valid(rest[steep : steep + _CONTEXT])
     if len(calm) and _spread(calm) > 3 * max(spread, _spread(before)) + abs(height) / 10:
         return False

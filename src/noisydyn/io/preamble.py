@@ -4,16 +4,18 @@ Nothing else is taken from them, since they may name a patient.
 """
 
 import re
+from collections import Counter
 from collections.abc import Sequence
+from itertools import pairwise, zip_longest
 
-from noisydyn.core.headings import SECONDS, clock_rank, time_unit
+from noisydyn.core.headings import SECONDS, clock_rank, is_counter_name, time_unit
 from noisydyn.io.cells import COMMENT, Kind, kind_of
 
 Row = list[str]
 
 _SYMBOL = (
-    r"([pnuµμmckMd]?(V|A|T|N|Pa|Hz|Ohms?|Ω|S|W|J|g|m|s|l|L|M|mol|bar|rad)|°[CF]?|%|‰|deg\w*|dps|G"
-    r"|[Vv]olts?|sec\w*|msec|min|h|days?|years?|mmHg|cmH2O|bpm|ppm|ppb|a\.?u\.?|counts?|lux|dB|K"
+    r"([pnuµμmckMd]?(V|A|T|N|Pa|Hz|Ohms?|Ω|S|W|J|g|m|s|l|L|M|mol|bar|rad)|°[CF]?|%|‰|[Dd]eg ?\w*|dps"
+    r"|G|[Vv]olts?|sec\w*|msec|min|h|days?|years?|mmHg|cmH2O|bpm|ppm|ppb|a\.?u\.?|counts?|lux|dB|K"
     r"|no_?units?|ticks|[Gg]auss|\d+ samples)"
 )
 _UNIT = re.compile(
@@ -33,7 +35,7 @@ _RATE = re.compile(
 _LOOSE_RATE = re.compile(rf"(?:\bat |@ ?|^\W*){_FIGURE} ?(k?)(?:hz|samples/s|sps)\b")
 _OTHER_FREQUENCY = re.compile(r"(pass|notch|filter\w*|off|mains|stim\w*|tremor)\W+(\w+ ){0,2}at ")
 _INTERVAL = re.compile(
-    r"(?:interval|sampl\w*[ _]?period|time[ _]?step|delta[ _]?[xt]|\bdt)"
+    r"(?:interval|increment|sampl\w*[ _]?period|time[ _]?step|delta[ _]?[xt]|\bdt)"
     rf"(?: ?[(\[](\w+)[)\]])?{_BETWEEN}{_FIGURE}(?![\d:])[ \t]?([^\W\d]*)"
 )
 _PER_SAMPLE = re.compile(rf"{_FIGURE} ?(\w+) ?/ ?sample")
@@ -47,6 +49,11 @@ def filled_width(row: Row) -> int:
 def stated_rates(rows: Sequence[Row]) -> list[float]:
     """The sampling rates in Hz that the rows state, by the surest wording that is found."""
     lines = ["\t".join(filter(None, row)).lower()[:5000] for row in rows]
+    for keys, values in pairwise(rows[-30:]):  # a row of keys, with their values below
+        if len(keys) > 2 and filled_width(keys) == filled_width(values):
+            lines += [
+                f"{key}\t{value}".lower() for key, value in zip(keys[:50], values, strict=False)
+            ]
     rates = [
         _figure(figure) * (1000 if before or after else 1)
         for line in lines
@@ -85,13 +92,13 @@ def headings_of(
         units = units or below
     names = names or _listed(lines, width)
     units = units or _units_by_label(names, lines)
-    units = ["" if kind_of(unit) is Kind.MISSING else unit.strip("()[]") for unit in units]
-    width = max(width, len(names))
+    units = ["" if kind_of(unit) is Kind.MISSING else _unwrapped(unit) for unit in units]
     return (names + [""] * width)[:width], (units + [""] * width)[:width]
 
 
 def _cells(row: Row, line: str, width: int, separator: str) -> tuple[str, Row]:
     """A row's key, as in ``Units:``, and its cells lined up with the columns."""
+    row = [cell[1:-1] if re.fullmatch("'.*'", cell) else cell for cell in row]
     if COMMENT.match(row[0]) and (row[0] != "#" or separator == " "):
         row = [row[0].lstrip("#%/;! "), *row[1:]]
         row = row[1:] if separator == " " and not row[0] else row
@@ -123,53 +130,53 @@ def _header(rows: list[Row], valued: list[int], width: int) -> tuple[Row, Row]:
     """The names and the units among the last rows above the data."""
     rows = [row for row in rows if any(re.search(r"[\w%°]", cell) for cell in row)][-4:]
     fitting = [at for at, row in enumerate(rows) if _covers(row, valued, width) and _may_name(row)]
-    plain = [at for at in fitting if not _is_units(rows[at])] or fitting[:1]
+    plain = [at for at in fitting if _unit_share(rows[at]) <= 0.5] or fitting[:1]
     if width == 1:  # a title and a name look alike, so only the nearest short line counts
-        plain = [at for at in plain[-1:] if at >= len(rows) - 2 and len(rows[at][0]) <= 40]
+        plain = [at for at in plain[-1:] if at >= len(rows) - 2 and _is_short(rows[at][0])]
     if not plain:
         return [], []
     best = max(plain, key=lambda at: (_naming_power(rows[at], width), at))
-    if (
-        best + 1 < len(rows)
-        and best + 1 in fitting
-        and not _is_units(rows[-1])
-        and len(rows[best]) != width
-    ):
-        best += 1
-    units = next((row for row in rows[best + 1 :] if _is_units(row)), [])
-    names = rows[best]
-    if best and len(set(filter(None, names))) < len(list(filter(None, names))):
-        names = _grouped(rows[best - 1], names)
+    units = next((row for row in rows[best + 1 :] if _unit_share(row) > 0.3), [])
+    names = _completed(rows[best - 1], rows[best]) if best else rows[best]
     return [" ".join(name.split())[:200] for name in names], units
+
+
+def _is_short(name: str) -> bool:
+    bare = re.sub(r"[(\[].*[)\]]", "", name)
+    return len(bare.split()) <= 3 and len(name) <= 60 and not re.search("[,;]", bare)
 
 
 def _may_name(row: Row) -> bool:
     """Whether this is neither a key with its value, such as a patient's name, nor a ruler."""
     if _PERSONAL.match(row[0]) and not any(clock_rank(cell, "") for cell in row):
-        return len(row) > 3 or (len(row) > 1 and all(re.fullmatch(r"[a-z_\d]+", c) for c in row))
+        return len(row) > 3 or (
+            len(row) > 1 and all(re.fullmatch(r"\w{1,2}|[a-z_\d]+", c) for c in row[1:])
+        )
     return not stated_rates([row]) and any(kind_of(cell) is Kind.TEXT for cell in row)
 
 
-def _naming_power(row: Row, width: int) -> tuple[bool, bool, int]:
+def _naming_power(row: Row, width: int) -> tuple[bool, int, int]:
     distinct = {cell for cell in row[:width] if kind_of(cell) is Kind.TEXT}
-    return len(row) >= width, any(clock_rank(cell, "") for cell in distinct), len(distinct)
+    rank = max((clock_rank(cell, "") for cell in distinct), default=0)
+    return len(row) >= width, rank, len(distinct)
 
 
-def _is_units(row: Row) -> bool:
+def _unit_share(row: Row) -> float:
     cells = [cell for cell in row if kind_of(cell) is Kind.TEXT]
-    return 2 * sum(len(c) < 30 and bool(_UNIT.fullmatch(c)) for c in cells) >= max(
-        len(cells), 1
-    ) + (len(cells) > 1)
+    return sum(len(c) < 30 and bool(_UNIT.fullmatch(c)) for c in cells) / max(len(cells), 1)
 
 
-def _grouped(groups: Row, names: Row) -> Row:
-    """Repeated names, such as X, Y, Z, behind the name of the group above them."""
-    if sum(map(bool, groups)) < 2 or not _may_name(groups) or len(groups) > len(names):
+def _completed(above: Row, names: Row) -> Row:
+    """Names that are repeated, as X, Y and Z may be, or absent, with the help of the row above."""
+    if sum(map(bool, above)) < 2 or not _may_name(above) or len(above) > len(names):
         return names
-    group, full = "", []
-    for at, name in enumerate(names):
-        group = (groups[at] if at < len(groups) else "") or group
-        full.append(f"{group} {name}".strip() if names.count(name) > 1 else name)
+    group, full, counts = "", [], Counter(names)
+    for name, over in zip_longest(names, above, fillvalue=""):
+        group = over.rpartition(":")[2] or group  # what precedes a colon names the subject
+        if name:
+            full.append(f"{group} {name}".strip() if counts[name] > 1 else name)
+        else:
+            full.append(over if clock_rank(over, "") or is_counter_name(over) else "")
     return full
 
 
@@ -186,6 +193,10 @@ def _units_by_label(names: Row, lines: Sequence[str]) -> Row:
     return [
         next((unit for line, unit in stated if name and f": {name} " in line), "") for name in names
     ]
+
+
+def _unwrapped(unit: str) -> str:
+    return unit[1:-1].strip() if re.fullmatch(r"[(\[].*[)\]]", unit) else unit
 
 
 def _figure(text: str) -> float:

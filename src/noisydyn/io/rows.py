@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 
 from noisydyn.core.clock import Timing
+from noisydyn.core.columns import Column
 from noisydyn.core.errors import InputError
 from noisydyn.core.recording import Recording
-from noisydyn.core.roles import Column
 from noisydyn.core.table import tabulate
 from noisydyn.core.types import Array
 from noisydyn.io.cells import COMMENT, Kind, kind_of, to_column
@@ -58,7 +58,7 @@ def from_cells(cells: list[np.ndarray], layout: Layout, timing: Timing) -> Recor
     if (series := _unwrapped(columns)) is not None:
         notes = ["The lines hold consecutive values of one channel, and were read row by row."]
         columns = [Column("", series)]
-    return tabulate(columns, timing._replace(rates=layout.rates), notes=notes)
+    return tabulate(columns, timing._replace(rates=layout.rates), notes)
 
 
 def _sample_rows(cells: list[np.ndarray], layout: Layout) -> slice | np.ndarray:
@@ -80,10 +80,10 @@ def _sample_rows(cells: list[np.ndarray], layout: Layout) -> slice | np.ndarray:
         ):
             cell = str(cells[0][row])
             keep[row] &= not (COMMENT.match(cell) or cell == name)
-    for row in range(stop - 1, max(stop - _FOOTER, 0), -1):
-        if keep[row] and not _is_footer([column[row] for column in cells], cells[0][0]):
+    for last in range(stop - 1, max(stop - _FOOTER, 0), -1):
+        if keep[last] and not _is_footer([column[last] for column in cells], cells[0][0]):
             break
-        stop = row
+        stop = last
     return slice(stop) if keep[:stop].all() else np.flatnonzero(keep[:stop])
 
 
@@ -97,18 +97,19 @@ def _is_footer(row: list[Any], top: Any) -> bool:
 
 
 def _is_stray(column: Column) -> bool:
-    if column.name or column.values.dtype.kind != "f" or not np.isnan(column.values[0]):
+    if column.name or not column.numeric or not np.isnan(column.values[-1]):
         return False
-    return 0 < np.count_nonzero(~np.isnan(column.values)) < len(column.values) / 100
+    return bool(0 < np.count_nonzero(~np.isnan(column.values)) < len(column.values) / 100)
 
 
+@np.errstate(all="ignore")
 def _unwrapped(columns: list[Column]) -> Array | None:
     """The one series that the lines hold, if they run on into each other.
 
     Then each value differs from the next alike in every column, from a line's end to the next
     line's start too. Channels side by side show no such thing.
     """
-    if any(column.values.dtype.kind != "f" or column.fault for column in columns):
+    if any(not column.numeric or column.fault for column in columns):
         return None
     if any(column.name for column in columns):
         return None

@@ -64,7 +64,10 @@ def _head(stream: io.TextIOWrapper) -> list[str]:
     lines: list[str] = []
     while len(lines) < _HEAD_LINES[1] and (line := stream.readline(_LONGEST_LINE)):
         lines.append(line.rstrip("\n"))
-        if len(lines) % _HEAD_LINES[0] == 0 and _is_data(lines[-80:]):
+        if len(lines) % 200:
+            continue
+        numbers = all(re.match(r"[ \"]*[-+.]?\d", line) for line in lines[-100:])
+        if numbers or (len(lines) >= _HEAD_LINES[0] and _is_data(lines[-80:])):
             break
     if not any(map(str.strip, lines)):
         raise InputError("The file is empty. Export the recording again.")
@@ -83,9 +86,9 @@ def _is_data(lines: Sequence[str]) -> bool:
 
 def _lies_sideways(lines: Sequence[str], separator: str) -> bool:
     """Whether each of a few long lines is a channel."""
-    return len(lines) < _HEAD_LINES[0] and len(
-        split(lines[-1] or max(lines, key=len), separator)
-    ) > max(300, 4 * len(lines))
+    return len(lines) < 200 and len(split(lines[-1] or max(lines, key=len), separator)) > max(
+        300, 4 * len(lines)
+    )
 
 
 def _parse(path: Path, stream: io.TextIOWrapper, layout: Layout) -> list[np.ndarray]:
