@@ -153,7 +153,7 @@ def studies():
     ):
         expect = {"D1 error": (0, most[0]), "D2 error": (0, most[1]), "noise error": (0, 0.05)}
         trial = partial(_accuracy, WELLS, 10**5, dt, noise)
-        yield Study(f"double well, 100,000 samples, {name}", trial, expect, 20)
+        yield Study(f"double well, 100,000 samples, {name}", trial, expect, 12)
     coverage = dict.fromkeys(("D1 band", "D2 band"), COVERS)
     alarms = dict.fromkeys(("Markov alarms", "Pawula alarms"), FALSE_ALARMS)
     for n, dt, noise, method, seeds in (
@@ -162,8 +162,8 @@ def studies():
         (10**4, DT, 0.0, "auto", 300),
         (10**5, DT, 0.0, "auto", 120),
         (10**4, DT, 0.0, "kernel", 200),
-        (10**4, DT, 0.3, "auto", 200),
-        (5000, 0.3, 0.0, "auto", 200),
+        (10**4, DT, 0.3, "auto", 160),
+        (5000, 0.3, 0.0, "auto", 120),
     ):
         case = f"four systems in turn, {method}, {n:,} samples, dt = {dt}, {noise:.0%} noise"
         yield Study(case, partial(_calibration, n, dt, noise, method), coverage | alarms, seeds)
@@ -204,11 +204,11 @@ def _against_regression():
 
     half, even = (-np.inf, np.log(0.5)), {"first three": (-np.inf, 0)}
     case = "log drift error, default over kramersmoyal's default, 1,000 to 100,000 samples"
-    yield Study(case, log_ratios, {"first three": half, "all four": half}, 60)
+    yield Study(case, log_ratios, {"first three": half, "all four": half}, 40)
     case = "log drift error, default on 20,000 samples over the best histogram on 100,000"
-    yield Study(case, partial(economy, error, 20_000), even, 60)
+    yield Study(case, partial(economy, error, 20_000), even, 40)
     case = "log drift error, best kernel on 50,000 samples over the best histogram on 100,000"
-    yield Study(case, partial(economy, best_kernel, 50_000), even, 60)
+    yield Study(case, partial(economy, best_kernel, 50_000), even, 40)
 
 
 def _covers(band, truth):

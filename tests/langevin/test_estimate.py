@@ -110,7 +110,9 @@ def test_a_drift_far_from_equilibrium_is_not_shrunk(noise):
 
 
 def test_a_calm_and_a_wild_stretch_both_keep_their_samples():
-    y = np.concatenate([X, X[:300] * 4 + X[-1] - 4 * X[0], simulate(OU, 20_000, 0)[0] / 3])
+    steps = np.diff(simulate(OU, 20_000, 0)[0])
+    steps[9000:9100] *= 8
+    y = np.cumsum(steps)
     assert not np.isnan(nd.fit_drift_diffusion(y, "kernel").signal.values).any()
 
 

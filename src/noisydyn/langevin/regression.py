@@ -102,7 +102,7 @@ def _axis(low: float, high: float, nodes: int) -> Array:
 def _node_count(series: Series, narrowest: float | None = None) -> int:
     """Fine enough for the data, and for a bandwidth that is given as a share of the range."""
     dimensions = len(series.columns)
-    usual = min(max(int(2 * len(series.columns[0]) ** 0.5), 64), 512) if dimensions == 1 else 64
+    usual = min(max(int(2 * len(series.columns[0]) ** 0.5), 128), 512) if dimensions == 1 else 64
     if narrowest is None:
         return usual
     _check_resolution(2 / narrowest, dimensions)

@@ -209,8 +209,8 @@ def _is_spike(values: Array, i: int, leap: float) -> bool:
             step = abs(values[j] - values[j - 1])
             calm += step <= leap / 4
             rough += step > leap / 4
-    jump = i > 0 and abs(values[i] - values[i - 1]) > 3 * leap and rough == 0
-    return jump or (far >= 3 * near and calm > 2 * rough)
+    jump = i > 0 and abs(values[i] - values[i - 1]) > 3 * leap
+    return (jump or far >= 3 * near) and calm > 2 * rough
 
 
 @jit(inline="always")
