@@ -23,15 +23,14 @@ fits = {
     "state space": [nd.fit_state_space(y, order) for order in orders],
 }
 
-print("| order | model | relaxation time (period), in samples | whiteness p |\n|---|---|---|---|")
+print("| order | model | relaxation time / period / RMS of each mode | whiteness p |")
+print("|---|---|---|---|")
 for order in orders:
     for name, fitted in fits.items():
         fit = fitted[order - 1]
-        modes = [
-            f"{mode.relaxation_time:.1f}" + (f" ({mode.period:.1f})" if mode.frequency else "")
-            for mode in fit.modes
-        ]
-        print(f"| {order} | {name} | {', '.join(modes)} | {fit.diagnostics['whiteness_p']:.2g} |")
+        modes = [f"{m.relaxation_time:.3g} / {m.period:.3g} / {m.rms:.2f}" for m in fit.modes]
+        listed = "; ".join(modes).replace("inf", "–")
+        print(f"| {order} | {name} | {listed} | {fit.diagnostics['whiteness_p']:.2g} |")
 for name, (first, *_) in fits.items():
     print(f"Order 1, {name}: a = {np.exp(-1 / first.modes[0].relaxation_time):.3f}")
 

@@ -22,6 +22,11 @@ class Output:
     save: Path | None = None
     """Save the result as JSON that noisydyn.load and noisydyn simulate read."""
 
+    def __post_init__(self) -> None:
+        for path in filter(None, (self.report, self.save)):  # before a long fit, not after it
+            if path.is_dir() or not path.expanduser().parent.is_dir():
+                raise InputError(f"Can't write {path}. Name a file in a folder that exists.")
+
     def deliver(self, result: Any, source: str) -> None:
         """Write the files that were asked for, and print the result."""
         check_targets(source, self.report, self.save)

@@ -4,14 +4,16 @@ Numba's cache misses a change to a callee in another file, so keep a kernel with
 Never use ``parallel=True``, after which a ``fork`` kills the process: run kernels in threads.
 """
 
+import secrets
 import sys
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from functools import partial
 from typing import Any
 
 import numba
-from numba.core import event
+from numba.core import caching, event, typeinfer
 
 # NaN marks gaps, so the fastmath flags that assume finite values must stay off.
 _OPTIONS = {"nogil": True, "error_model": "numpy", "fastmath": {"contract", "reassoc"}}
@@ -22,11 +24,31 @@ def jit(function: Callable[..., Any] | None = None, /, signature: Any = None, **
     """Compile ``function`` on first use, or at once if a ``signature`` is given."""
     if function is None:
         return partial(jit, signature=signature, **extra)
-    compile_ = partial(numba.njit, signature, **_OPTIONS, **extra)
-    try:
-        return compile_(cache=True)(function)
-    except RuntimeError:  # no folder is writable, so nothing can be cached
-        return compile_()(function)
+    kernel = numba.njit(**_OPTIONS | extra)(function)
+    with suppress(RuntimeError):  # no folder is writable, so nothing can be cached
+        kernel._cache = _SafeCache(function)
+    if signature is not None:
+        with typeinfer.register_dispatcher(kernel):
+            kernel.compile(signature)
+        kernel.disable_compile()
+    return kernel
+
+
+class _SafeCache(caching.FunctionCache):
+    """Numba's cache, made to survive a full disk and two processes that compile at once.
+
+    Numba numbers its files 1, 2, …, so its index could come to name another process's file, or a
+    stale one, and the wrong code would run. Names that are never reused rule that out.
+    """
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        super().__init__(function)
+        numbered = self._cache_file._data_name
+        self._cache_file._data_name = lambda _: numbered(secrets.randbits(48))
+
+    def save_overload(self, signature: Any, compiled: Any) -> None:
+        with suppress(OSError):
+            super().save_overload(signature, compiled)
 
 
 class _CompileNotice(event.Listener):
