@@ -102,6 +102,20 @@ def test_workbook(tmp_path, dated):
         nd.read(tmp_path / "a.xlsx", sheet="other")
 
 
+def test_a_sheet_that_claims_too_much(tmp_path):
+    book = pytest.importorskip("openpyxl").Workbook()
+    book.active["A1"] = book.active["XFD1000000"] = 1
+    book.save(tmp_path / "a.xlsx")
+    with pytest.raises(nd.InputError, match="cells, above the limit"):
+        nd.read(tmp_path / "a.xlsx")
+
+
+def test_a_cut_wav_opens_with_a_note(tmp_path, read_text):
+    wavfile.write(tmp_path / "a.wav", 100, X[0].astype("i2"))
+    recording = read_text((tmp_path / "a.wav").read_bytes()[:-200], "b.wav")
+    assert (len(recording[0]), "shorter" in recording.notes[0]) == (400, True)
+
+
 @pytest.fixture
 def raw():
     mne = pytest.importorskip("mne")
@@ -124,6 +138,17 @@ def test_eeglab(tmp_path, raw):
     pytest.importorskip("eeglabio")
     raw.export(tmp_path / "a.set", verbose="error")
     assert_is_x(nd.read(tmp_path / "a.set"), ["a", "b"])
+
+
+def test_eeglab_with_its_data_apart(tmp_path):
+    pytest.importorskip("mne")
+    labels = np.array([("a",), ("b",)], [("labels", object)])
+    header = {"nbchan": 2, "pnts": 500, "trials": 1, "srate": 100.0, "xmin": 0.0, "event": []}
+    savemat(tmp_path / "a.set", {"EEG": header | {"data": "a.fdt", "chanlocs": labels}})
+    with pytest.raises(nd.InputError, match="companion"):
+        nd.read(tmp_path / "a.set")
+    X.T.astype("<f4").tofile(tmp_path / "a.fdt")
+    assert_is_x(nd.read(tmp_path / "a.fdt"), ["a", "b"])
 
 
 def test_brainvision(tmp_path):
@@ -155,6 +180,9 @@ def test_wfdb(tmp_path):
     recording = nd.read(tmp_path / "a.hea")
     assert_is_x(recording, ["a", "b"], atol=0.01)
     assert recording.annotations == (nd.Annotation(1.5, 0.0, "N"),)
+    (tmp_path / "a.dat").write_bytes(bytes(100))
+    with pytest.raises(nd.InputError, match="damaged"):
+        nd.read(tmp_path / "a.hea")
     (tmp_path / "a.dat").unlink()
     with pytest.raises(nd.InputError, match=r"a\.dat is missing"):
         nd.read(tmp_path / "a.hea")

@@ -58,6 +58,8 @@ def read_wfdb(path: Path) -> Recording:
         check_size(samples=header.sig_len or 0, channels=header.n_sig)
         for name in set(getattr(header, "file_name", None) or ()) - {"~"}:
             companion(path.parent / name)
+        if header.sig_len:  # the last sample shows whether the files are whole
+            wfdb.rdrecord(record, sampfrom=header.sig_len - 1)
         names = [name or str(at) for at, name in enumerate(header.sig_name)]
         marks = _wfdb_marks(wfdb, record, header.fs) if Path(f"{record}.atr").is_file() else []
 
@@ -89,10 +91,15 @@ def read_wav(path: Path) -> Recording:
     def load(track: np.ndarray) -> Signal:
         return Signal(track / scale - (samples.dtype.kind == "u"), fs, unit="full scale")
 
-    return Recording(
+    channels = [
         Channel(str(at) if len(tracks) > 1 else "signal", partial(load, track), len(track) / fs)
         for at, track in enumerate(tracks)
-    )
+    ]
+    with path.open("rb") as file:
+        cut = (
+            file.read(4) == b"RIFF" and int.from_bytes(file.read(4), "little") > path.stat().st_size
+        )
+    return Recording(channels, notes=["The file is shorter than its header says."] * cut)
 
 
 def without_subject(recording: Recording, data: Any) -> Recording:
@@ -105,6 +112,8 @@ def without_subject(recording: Recording, data: Any) -> Recording:
 
 def _lazy(raw: Any, units: dict[str, str], kind: str) -> Recording:
     check_size(samples=raw.n_times, channels=len(raw.ch_names))
+    with reading(kind):  # the last sample shows whether the file is whole
+        raw.get_data(picks=[0], start=raw.n_times - 1, verbose="critical")
     whole = without_subject(from_mne(raw, units), raw)
     channels = [
         Channel(

@@ -12,15 +12,17 @@ from noisydyn.core.errors import InputError
 
 MOST_SAMPLES = 10**9  # in one channel, or in an array that can only be read whole
 MOST_CHANNELS = 5000
+MOST_CELLS = 10**8  # in one sheet
 
 _WARNING_FILTERS = threading.RLock()  # they are global, so one thread at a time may change them
 
 
-def check_size(*, samples: float = 0, channels: int = 0) -> None:
+def check_size(*, samples: float = 0, channels: int = 0, cells: int = 0) -> None:
     """Refuse what a header claims, before memory is spent on it."""
     for count, most, what in [
         (samples, MOST_SAMPLES, "samples"),
         (channels, MOST_CHANNELS, "channels"),
+        (cells, MOST_CELLS, "cells"),
     ]:
         if not count <= most:
             raise InputError(

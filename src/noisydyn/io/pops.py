@@ -181,6 +181,8 @@ def _decay(values: Array, event: _Event, limit: int, level: float, height: float
         amplitudes = overlaps / np.maximum(np.einsum("ij,ij->i", shapes, shapes), 1e-12)
         best = np.argmax(amplitudes * overlaps)
         constant = constants[best]
+    if constant > 2 * reach:
+        return np.zeros(0)  # it returns, but not as an exponential does
     ages = np.arange(min(int(12 * constant) + 1, limit - stop))
     return height * amplitudes[best] * np.exp(-ages / constant)
 

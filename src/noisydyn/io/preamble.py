@@ -14,9 +14,9 @@ from noisydyn.io.cells import COMMENT, Kind, kind_of
 Row = list[str]
 
 _SYMBOL = (
-    r"([pnuµμmckMd]?(V|A|T|N|Pa|Hz|Ohms?|Ω|S|W|J|g|m|s|l|L|M|mol|bar|rad)|°[CF]?|%|‰|[Dd]eg ?\w*|dps"
-    r"|G|[Vv]olts?|sec\w*|msec|min|h|days?|years?|mmHg|cmH2O|bpm|ppm|ppb|a\.?u\.?|counts?|lux|dB|K"
-    r"|no_?units?|ticks|[Gg]auss|\d+ samples)"
+    r"([pnuµμmckMd]?(V|A|T|N|Pa|Hz|Ohms?|Ω|S|W|J|g|m|s|l|L|M|mol|bar|rad)|°[CF]?|%|‰|G|K|dB"
+    r"|[Dd]eg ?\w*|dps|[Vv]olts?|sec\w*|msec|min|h|days?|years?|mmHg|cmH2O|bpm|ppm|ppb|lux"
+    r"|a\.?u\.?|counts?|no_?units?|ticks|[Gg]auss|\d+ samples)"
 )
 _UNIT = re.compile(
     rf"[(\[].*[)\]]|1?/?{_SYMBOL}([\^²³]?-?\d?[/*·. ]\(?{_SYMBOL}\)?)*([²³]|\^-?\d|(?<=/s)2)?"

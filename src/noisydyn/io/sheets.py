@@ -1,6 +1,8 @@
 """Tables in spreadsheets."""
 
+import re
 import zipfile
+from functools import reduce
 from pathlib import Path
 
 from noisydyn.core.clock import Timing
@@ -15,20 +17,29 @@ def read_workbook(path: Path, timing: Timing, sheet: str | int | None) -> Record
     calamine = library("python_calamine")
     with reading("a spreadsheet"), path.open("rb") as file:
         if zipfile.is_zipfile(path):
-            with zipfile.ZipFile(path) as archive:
-                check_size(samples=sum(member.file_size for member in archive.infolist()) / 8)
+            _check_archive(path)
         with calamine.CalamineWorkbook.from_filelike(file) as book:
             names = book.sheet_names
             wanted = names if sheet is None else [choose_part(sheet, names, "sheet")]
             tables = {}
             for name in wanted:
-                cells = book.get_sheet_by_name(name)
-                check_size(samples=10 * cells.total_height * cells.total_width)
-                tables[name] = cells.to_python(skip_empty_area=False)
+                tables[name] = book.get_sheet_by_name(name).to_python(skip_empty_area=False)
     best = max(tables, key=lambda name: _weight(tables[name]))
     recording = from_rows(tables[best], timing)
     note = f"Of {len(names)} sheets, the one in position {names.index(best)} has the most numbers."
     return noted(recording, [note] if len(tables) > 1 else [])
+
+
+def _check_archive(path: Path) -> None:
+    """Refuse a workbook that unpacks to too much, or a sheet whose filled range is too large."""
+    with zipfile.ZipFile(path) as archive:
+        check_size(samples=sum(member.file_size for member in archive.infolist()) / 8)
+        for name in archive.namelist():
+            with archive.open(name) as member:
+                corner = re.search(rb'<dimension ref="\w+:([A-Z]+)(\d+)"', member.read(4096))
+            if corner:
+                columns = reduce(lambda number, letter: 26 * number + letter - 64, corner[1], 0)
+                check_size(cells=columns * int(corner[2]))
 
 
 def _weight(rows: list[list[object]]) -> float:
