@@ -2,8 +2,13 @@
 
 import argparse
 import importlib
+import os
 import pkgutil
+import shlex
+import shutil
+import subprocess
 import sys
+import tempfile
 import time
 from pathlib import Path
 
@@ -56,8 +61,39 @@ def scaling(module, wanted, options):
             memory = peak_megabytes(call)
             first = time.perf_counter() - begun
             seconds = first if first > 1 else best_time(call, 0.3)
-            cells.append(f"{size:.0e}: {duration(seconds)}, {memory:.0f} MB".replace("e+0", "e"))
+            cells.append(sized(size, seconds, memory))
         yield (load.job, *cells, *[""] * (3 - len(cells))), True
+
+
+def commands(module, wanted, options):
+    for job, arguments, sizes, write in filter(wanted, module.commands()):
+        cells = []
+        with tempfile.TemporaryDirectory() as folder:
+            for size in (size for size in sizes if size <= options.largest):
+                write(size, Path(folder, "data.csv"))
+                if not cells:
+                    cells.append(duration(run_command(arguments, folder)[0]))
+                seconds, memory = run_command(arguments, folder)
+                cells.append(sized(size, seconds, memory))
+        yield (job, *cells, *[""] * (4 - len(cells))), True
+
+
+def run_command(arguments, folder):
+    """The wall time and peak megabytes of a command whose caches are in ``folder``."""
+    caches = dict.fromkeys(["NUMBA_CACHE_DIR", "XDG_CACHE_HOME"], folder)
+    caches["MPLCONFIGDIR"] = tempfile.gettempdir()  # the font cache is not ours to time
+    shutil.rmtree(Path(folder, "out"), ignore_errors=True)  # or a batch would resume
+    quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
+    begun = time.perf_counter()
+    line = [sys.executable, "-m", "noisydyn", *shlex.split(arguments)]
+    child = subprocess.Popen(line, cwd=folder, env=os.environ | caches, **quiet)
+    _, status, usage = os.wait4(child.pid, 0)
+    assert status == 0, arguments
+    return time.perf_counter() - begun, usage.ru_maxrss / 1024
+
+
+def sized(size, seconds, megabytes):
+    return f"{size:.0e}: {duration(seconds)}, {megabytes:.0f} MB".replace("e+0", "e", 1)
 
 
 def calibration(module, wanted, options):
@@ -76,29 +112,36 @@ def calibration(module, wanted, options):
 TABLES = {
     "speed": (speed, "races", ("job", "noisydyn", "peer", "its time", "ratio", "target")),
     "scaling": (scaling, "loads", ("job", "small", "medium", "large")),
+    "commands": (commands, "commands", ("command", "first run", "small", "medium", "large")),
     "calibration": (calibration, "studies", ("case", "seeds", "means over the seeds")),
 }
 
 
+def show(table, name, options):
+    """Print one module's part of a table, and count the rows that miss their target."""
+    run, offer, columns = TABLES[table]
+    module, missed = importlib.import_module(f"benchmarks.{name}"), 0
+    if hasattr(module, offer):
+        print(f"\n### {name}\n\n| {' | '.join(columns)} |\n{'|---' * len(columns)}|")
+        for cells, met in run(module, lambda row: options.only in row[0], options):
+            print(f"| {' | '.join(cells)} |", flush=True)
+            missed += not met
+    return missed
+
+
 def main():
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
-    parser.add_argument("table", choices=TABLES)
+    parser.add_argument("table", choices=[*TABLES, "all"], help="all: every table of times")
     parser.add_argument("modules", nargs="*", help="such as linear or ode; all by default")
     parser.add_argument("--only", default="", help="only the rows whose name holds this text")
     parser.add_argument("--seeds", type=int, help="in place of each study's own number")
     parser.add_argument("--first-seed", type=int, default=0)
     parser.add_argument("--largest", type=float, default=np.inf, help="leave out larger sizes")
     options = parser.parse_intermixed_args()
-    run, offer, columns = TABLES[options.table]
+    tables = ["speed", "scaling", "commands"] if options.table == "all" else [options.table]
     found = [each.name for each in pkgutil.iter_modules([str(Path(__file__).parent)])]
-    missed = 0
-    for name in options.modules or [name for name in found if name != "__main__"]:
-        module = importlib.import_module(f"benchmarks.{name}")
-        if hasattr(module, offer):
-            print(f"\n### {name}\n\n| {' | '.join(columns)} |\n{'|---' * len(columns)}|")
-            for cells, met in run(module, lambda row: options.only in row[0], options):
-                print(f"| {' | '.join(cells)} |", flush=True)
-                missed += not met
+    names = options.modules or [name for name in found if name != "__main__"]
+    missed = sum(show(table, name, options) for table in tables for name in names)
     sys.exit(f"{missed} rows miss their target" if missed else 0)
 
 

@@ -1,4 +1,4 @@
-"""What a family's module offers to the runner: ``races()``, ``loads()`` and ``studies()``."""
+"""What a family's module offers to the runner: ``races()``, ``loads()``, ``studies()``."""
 
 from collections.abc import Callable
 from typing import NamedTuple

@@ -17,7 +17,8 @@ posix = pytest.mark.skipif(os.name != "posix", reason="needs POSIX signals and l
 SMALL_JOB = """
 import noisydyn as nd
 decay = nd.System("x' = -k*x").simulate({"k": 1, "x(0)": 1}, [0, 1])
-print(nd.__file__, round(nd.fit_ar(nd.example(), 1).params["a1"], 2), round(float(decay[-1].item()), 4))
+a1 = nd.fit_ar(nd.example(), 1).params["a1"]
+print(nd.__file__, round(a1, 2), round(decay[-1].item(), 4))
 """
 
 
