@@ -53,6 +53,17 @@ def store(typing: Any, array: Any, group: Any, index: Any, value: Any) -> Any:
     return types.void(array, types.intp, types.intp, _LANES), build
 
 
+@intrinsic
+def lane(typing: Any, array: Any, index: Any) -> Any:
+    """``array.flat[index]`` of a contiguous array, as a float."""
+
+    def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        data = context.make_array(signature.args[0])(context, builder, arguments[0]).data
+        return builder.load(builder.gep(data, [arguments[1]]))
+
+    return types.float64(array, types.intp), build
+
+
 def _spread(builder: Any, value: Any) -> Any:
     first = builder.insert_element(_VECTOR(ir.Undefined), value, ir.IntType(32)(0))
     return builder.shuffle_vector(first, first, ir.VectorType(ir.IntType(32), WIDTH)(None))

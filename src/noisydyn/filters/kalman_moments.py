@@ -69,32 +69,36 @@ def _sum_covariances(
     """
     channels, order = C.shape
     N, kept = np.zeros((order, order)), np.zeros((order, order))  # kept is I − P·N
-    spread, lagged, steady = N, N, False
-    for t in range(len(rows) - 1, -1, -1):
-        same = t + 1 < len(rows) and rows[t] == rows[t + 1]
-        if not (steady and same):
-            P, L, later = covariances[rows[t]], A, N
-            for j in range(channels - 1, -1, -1):
-                L = _past_channel(L, gains[rows[t], j], C[j], variances[t, j])
-            lagged = _product(kept, _product(L, P, False), False)
-            N = _product(A, _product(N, A, False), True)
-            for j in range(channels - 1, -1, -1):
-                N = _with_channel(N, gains[rows[t], j], C[j], variances[t, j])
-            kept, steady = _product(P, N, False), same
-            for i in range(order):
-                steady &= abs(N[i, i] - later[i, i]) <= 1e-12 * N[i, i]
-                for k in range(order):
-                    kept[i, k] = (i == k) - kept[i, k]
-            spread = _product(kept, P, False)
+    t = len(rows) - 1
+    while t >= 0:
+        P, L, later = covariances[rows[t]], A, N
+        for j in range(channels - 1, -1, -1):
+            L = _past_channel(L, gains[rows[t], j], C[j], variances[t, j])
+        lagged = _product(kept, _product(L, P, False), False)
+        N = _product(A, _product(N, A, False), True)
+        for j in range(channels - 1, -1, -1):
+            N = _with_channel(N, gains[rows[t], j], C[j], variances[t, j])
+        kept, steady = _product(P, N, False), t + 1 < len(rows) and rows[t] == rows[t + 1]
+        for i in range(order):
+            steady &= abs(N[i, i] - later[i, i]) <= 1e-12 * N[i, i]
+            for k in range(order):
+                kept[i, k] = (i == k) - kept[i, k]
+        spread = _product(kept, P, False)
+        count = 1
+        while steady and t >= count and rows[t - count] == rows[t]:
+            count += 1
         for i in range(order):
             for k in range(order):
-                sums[0, i, k] += spread[i, k]
-                sums[1, i, k] += lagged[i, k]
+                sums[0, i, k] += count * spread[i, k]
+                sums[1, i, k] += count * lagged[i, k]
                 sums[2, i, k] = spread[i, k]
                 if t == len(rows) - 1:
                     sums[3, i, k] = spread[i, k]
                 for j in range(channels):
-                    sums[4 + j, i, k] += 0.0 if math.isnan(variances[t, j]) else spread[i, k]
+                    sums[4 + j, i, k] += (
+                        0.0 if math.isnan(variances[t, j]) else count * spread[i, k]
+                    )
+        t -= count
 
 
 @jit

@@ -13,7 +13,7 @@ import numpy as np
 from noisydyn.core.jit import jit
 from noisydyn.core.types import Array
 from noisydyn.filters.kalman import BLOCK
-from noisydyn.filters.kalman_lanes import WIDTH, load, spread, store
+from noisydyn.filters.kalman_lanes import WIDTH, lane, load, spread, store
 
 
 class Systems(NamedTuple):
@@ -36,9 +36,9 @@ def score(systems: Systems, y: Array, u: Array, step: float) -> tuple[float, Arr
     """The first system's log-likelihood, gradient and information; the others are ``step`` away."""
     count, order = len(systems.A), len(systems.spans)
     A, Q, C, R, B, D = (_in_lanes(matrix.reshape(count, -1)) for matrix in systems[:6])
-    P, x = _stationary(A, Q, B, systems.spans), np.zeros((len(A), order, WIDTH))
+    P, x = _stationary(A, Q, B, systems.spans), _zeros(len(A), order)
     # Row 0 gathers the gradient, and row k the information's row for the k-th neighbour.
-    sums, value = np.zeros((count, len(A), WIDTH)), 0.0
+    sums, value = _zeros(count, len(A)), 0.0
     for start in range(0, len(y), BLOCK):
         part = slice(start, start + BLOCK)
         value += _run(A, Q, C, R, B, D, systems.spans, y[part], u[part], x, P, sums)
@@ -51,16 +51,25 @@ def _mirrored(lower: Array) -> Array:
 
 
 @jit
+def _zeros(groups: int, entries: int) -> Array:
+    """Lanes that each fill one cache line. Across two, they take twice as long."""
+    size = groups * entries * WIDTH
+    memory = np.zeros(size + WIDTH)
+    skipped = -np.int64(memory.ctypes.data // 8) % WIDTH
+    return memory[skipped : skipped + size].reshape(groups, entries, WIDTH)
+
+
+@jit
 def _in_lanes(stack: Array) -> Array:
     """Spare lanes repeat the first system."""
-    lanes = np.empty(((len(stack) + WIDTH - 1) // WIDTH, stack.shape[1], WIDTH))
+    lanes = _zeros((len(stack) + WIDTH - 1) // WIDTH, stack.shape[1])
     for k in range(len(lanes) * WIDTH):
         for i in range(stack.shape[1]):
             lanes[k // WIDTH, i, k % WIDTH] = stack[k if k < len(stack) else 0, i]
     return lanes
 
 
-@jit
+@jit(inline="always")
 def _multiply(A: Array, spans: np.ndarray, M: Array, out: Array) -> None:
     """out = A·M"""
     order = len(spans)
@@ -73,7 +82,7 @@ def _multiply(A: Array, spans: np.ndarray, M: Array, out: Array) -> None:
                 store(out, g, i * order + j, total)
 
 
-@jit
+@jit(forceinline=True)
 def _predict(A: Array, spans: np.ndarray, Q: Array, P: Array, work: Array) -> None:
     """P = A·P·Aᵀ + Q, where Q may be P."""
     order = len(spans)
@@ -93,7 +102,7 @@ def _stationary(A: Array, Q: Array, B: Array, spans: np.ndarray) -> Array:
     """The state's stationary covariance, by doubling."""
     order = len(spans)
     inputs = B.shape[1] // max(order, 1)
-    P, power, work = np.empty(Q.shape), np.empty(Q.shape), np.empty(Q.shape)
+    P, power, work = _zeros(len(A), order**2), _zeros(len(A), order**2), _zeros(len(A), order**2)
     for g in range(len(A)):
         for i in range(order):
             for j in range(order):
@@ -113,7 +122,7 @@ def _stationary(A: Array, Q: Array, B: Array, spans: np.ndarray) -> Array:
     return P
 
 
-@jit
+@jit(inline="always")
 def _update(
     C: Array, R: Array, j: int, P: Array, gain: Array, variance: Array, work: Array
 ) -> None:
@@ -138,13 +147,13 @@ def _update(
 
 @jit(inline="always")
 def _gather(slopes: Array, pull: float, weight: float, sums: Array) -> None:
-    """Add pull·slopes to the gradient, and weight·slopes·slopesᵀ to the information's lower part."""
+    """Add pull·slopes to the gradient, and weight·slopes·slopesᵀ to the information's rows."""
     for g in range(len(slopes)):
         slope = load(slopes, g, 0)
         store(sums, 0, g, load(sums, 0, g) + slope * pull)
         slope = slope * weight
         for k in range(max(g * WIDTH, 1), len(sums)):
-            store(sums, k, g, load(sums, k, g) + slope * slopes[k // WIDTH, 0, k % WIDTH])
+            store(sums, k, g, load(sums, k, g) + slope * lane(slopes, k))
 
 
 @jit
@@ -164,8 +173,9 @@ def _run(
 ) -> float:
     """Advance the filtered state x and the predicted covariance P over ``y``."""
     groups, order, channels, inputs = len(A), len(spans), y.shape[1], u.shape[1]
-    work, gain, variance = np.empty(P.shape), np.empty(C.shape), np.empty(R.shape)
-    ahead, slopes = np.empty(x.shape), np.empty((groups, 1, WIDTH))
+    work, gain = _zeros(groups, order**2), _zeros(groups, channels * order)
+    variance, ahead = _zeros(groups, channels), _zeros(groups, order)
+    slopes = _zeros(groups, np.int64(1))
     before, squares = np.empty(order), np.empty(channels)
     t, value = 0, 0.0
     while t < len(y):
@@ -178,7 +188,7 @@ def _run(
         _predict(A, spans, Q, P, work)
         steady, first = True, t
         for i in range(order):
-            steady &= abs(P[0, i * (order + 1), 0] - before[i]) <= 1e-11 * before[i] + 1e-30
+            steady &= abs(P[0, i * (order + 1), 0] - before[i]) <= 1e-8 * before[i] + 1e-30
         while True:  # over the samples that share these gains
             for g in range(groups):
                 for i in range(order):
@@ -201,7 +211,7 @@ def _run(
                     for i in range(order):
                         store(ahead, g, i, load(ahead, g, i) + load(gain, g, j * order + i) * error)
                     store(slopes, g, 0, error)
-                    base = slopes[0, 0, 0] if g == 0 else base
+                    base = lane(slopes, 0) if g == 0 else base
                     store(slopes, g, 0, error - base)
                 precision = 1 / variance[0, j, 0]
                 squares[j] += base * base * precision

@@ -42,7 +42,7 @@ class Ascent:
             if self.converged or self.value == -math.inf or self._budget < 1e-6:
                 return
             step, _ = self.newton(self.lower, self.upper, self._radius)
-            length = math.sqrt(max(step @ self._curvature @ step, 0)) + 1e-300
+            length = math.sqrt(abs(step @ self._curvature @ step)) + 1e-300
             shrink = min(1, self._budget / length)
             step, length = step * shrink, length * shrink
             x = np.minimum(np.maximum(self.x + step, self.lower), self.upper)

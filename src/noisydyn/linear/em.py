@@ -59,9 +59,10 @@ def _step(plant: Plant, y: Array, blocks: Array) -> tuple[float, Plant]:
     if not all(np.isfinite(each).all() for each in sums):
         return -np.inf, plant
     lagged = sums.lagged * blocks
-    A = lagged @ np.linalg.pinv(sums.earlier * blocks, hermitian=True) * blocks
+    inverses = np.linalg.pinv(np.concatenate([[sums.earlier * blocks], sums.seen]))
+    A = lagged @ inverses[0] * blocks
     Q = (sums.later * blocks - A @ lagged.T) / (len(y) - 1)
-    C = (np.linalg.pinv(sums.seen, hermitian=True) @ sums.crossed[..., None])[..., 0]
+    C = (inverses[1:] @ sums.crossed[..., None])[..., 0]
     squares, counts = np.nansum(y * y, axis=0), np.sum(~np.isnan(y), axis=0)
     R = (squares - np.sum(C * sums.crossed, axis=1)).clip(0) / counts
     return sums.log_likelihood, Plant(A, (Q + Q.T) / 2, C, R, plant.P)
@@ -76,7 +77,8 @@ def _extrapolated(plant: Plant, once: Plant, twice: Plant) -> Plant | None:
         leap = Plant(
             *(a + 2 * reach * s + reach**2 * b for a, s, b in zip(plant, steps, bends, strict=True))
         )
-        if leap.R.min() > 0 and np.linalg.eigvalsh(leap.Q)[0] > 0:
+        stable = np.abs(np.linalg.eigvals(leap.A)).max() < 1
+        if stable and leap.R.min() > 0 and np.linalg.eigvalsh(leap.Q)[0] > 0:
             return leap
     return None
 

@@ -15,9 +15,11 @@ def neighbours(x: Array) -> Array:
 
 
 def standard_errors(figures: Array, spread: Array) -> Array:
-    """The delta method, from figures at the ``neighbours`` of parameters of covariance ``spread``."""
+    """The delta method, from figures at the parameters' ``neighbours``, and their covariance."""
     slopes = (figures[1:] - figures[0]) / STEP
-    return np.sqrt(np.sum(slopes * (spread @ slopes), axis=0).clip(0))
+    size = np.abs(slopes).max(axis=0) + 1e-300  # so that squares neither overflow nor vanish
+    slopes /= size
+    return size * np.sqrt(np.sum(slopes * (spread @ slopes), axis=0).clip(0))
 
 
 def modes_of(

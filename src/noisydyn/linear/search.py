@@ -18,6 +18,7 @@ from noisydyn.linear.starts import Point
 _SEARCHED = 2**16  # samples of one channel on which starts and orders are compared
 _HEAT = 5  # iterations that every start gets; then only those go on that could still win
 _ROUNDS = 20
+_HOPELESS = 100.0  # log-likelihood that the order below is not expected to make up
 _COUPLING_GAIN = 3.0  # log-likelihood that coupling must add, since it blurs what a mode is
 
 
@@ -106,7 +107,7 @@ class Search:
         return kalman.Plant(A, Q, C, R, kalman.stationary_covariance(A, Q + B @ B.T)), y
 
     def _next_starts(self, lower: list[Solution]) -> list[Point]:
-        """A relaxator more than the last order, an oscillator more than the one before, or neither."""
+        """The last order with a relaxator, the one before with an oscillator, the last padded."""
         last, points = lower[-1].point, []
         if last.layout.order % 2 == 0:
             points += [starts.with_single(last, bump) for bump in self._bumps(last, at_ends=True)]
@@ -123,7 +124,8 @@ class Search:
                 point if point.layout.coupled else self.prepare(self, point) for point in fresh
             ]
         runs = [*(self.climb(point, _HEAT) for point in fresh), Solution(self, nested)]
-        racing = runs
+        behind = max(run.value for run in runs) - runs[-1].value
+        racing = runs[:-1] if behind > _HOPELESS else runs
         for _ in range(_ROUNDS):
             lead, before = max(run.value for run in runs), [run.value for run in racing]
             for run in racing:

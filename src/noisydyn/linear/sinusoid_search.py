@@ -93,7 +93,7 @@ def _waves(table: Array, length: int) -> Iterator[tuple[int, np.ndarray]]:
 
 
 def _score(values: Array, free: np.ndarray, x: Array) -> Score:
-    """The log-likelihood at the best noise level, but for a constant; Gauss–Newton's information."""
+    """The log-likelihood at the best noise level, less a constant; Gauss–Newton's information."""
     table, length = x[1:].reshape(-1, 4), len(values)
     gram = np.zeros((len(x) + 1, len(x) + 1))
     for start, waves in _waves(table, length):
@@ -122,12 +122,12 @@ def _climb(
     lower, upper = np.full((2, len(waves), 4), [[[-np.inf]], [[np.inf]]])
     lower[:, 2], upper[:, 2] = slowest, 3 * len(values)
     lower[:, 3], upper[:, 3] = 0.1 * waves, (np.pi * len(values) - 0.1) * waves
-    bounds = {"lower": np.append(-np.inf, lower), "upper": np.append(np.inf, upper)}
-    return Terms(maximize(partial(_score, values, _free(waves)), x, **bounds), waves)
+    low, high = np.append(-np.inf, lower), np.append(np.inf, upper)
+    return Terms(maximize(partial(_score, values, _free(waves)), x, lower=low, upper=high), waves)
 
 
 def _candidates(residuals: Array) -> list[tuple[float, Array]]:
-    """The best further sinusoid and exponential by matched filters, with the log-likelihood gained."""
+    """The best further sinusoid and exponential by matched filters, and what each would gain."""
     valid, length = ~np.isnan(residuals), len(residuals)
     errors, count = np.where(valid, residuals, 0.0), np.count_nonzero(valid)
     variance, first = errors @ errors / count + _ROUNDING, int(np.argmax(valid))

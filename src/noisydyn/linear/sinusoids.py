@@ -75,10 +75,20 @@ def fit_damped_sinusoids(
     # Small samples: the errors use the residuals' variance per degree of freedom.
     spread = terms.spread * valid / (valid - size)
     noise = scale * np.exp(-terms.optimum.value / valid)
-    columns, covariances = _polar(terms, spread, signal.duration, scale)
+    (frequencies, rates, amplitudes, phases), covariances = _polar(
+        terms, spread, signal.duration, scale
+    )
     level = mean + scale * terms.optimum.x[0]
     model = DampedSinusoids(
-        *columns, noise, rate, level, duration=signal.duration, covariances=covariances
+        frequencies,
+        rates,
+        amplitudes,
+        phases,
+        noise,
+        rate,
+        level,
+        duration=signal.duration,
+        covariances=covariances,
     )
     params, stderr = _parameters(model)
     return SinusoidFit(
@@ -97,7 +107,7 @@ def fit_damped_sinusoids(
 
 
 def _polar(terms: Terms, spread: Array, duration: float, scale: float) -> tuple[Array, Array]:
-    """Frequencies, decay rates, amplitudes and phases in the user's units, and their covariances."""
+    """Frequencies, decay rates, amplitudes and phases in the user's units, with covariances."""
     columns, covariances = np.empty((4, len(terms.waves))), np.empty((len(terms.waves), 4, 4))
     for i, (a, b, rate, angle) in enumerate(terms.table):
         size = (np.hypot(a, b) if terms.waves[i] else a) or 1e-150

@@ -75,7 +75,7 @@ def _windows(bins: int, at_ends: bool) -> tuple[np.ndarray, np.ndarray]:
     widths = 2 ** np.arange(max(bins.bit_length() - 1, 1))
     if at_ends:
         return np.append(0 * widths, bins - widths), np.append(widths, 0 * widths + bins)
-    starts = [np.arange(0, bins - width + 1, max(width // 4, 1)) for width in widths]
+    starts = [np.arange(0, bins - width + 1, max(width // 4, 1)) for width in widths.tolist()]
     first = np.concatenate(starts)
     return first, first + np.repeat(widths, [len(each) for each in starts])
 

@@ -156,7 +156,7 @@ def _choose(search: Search, length: int, wanted: int | None) -> tuple[list[Solut
     if wanted is not None:
         tried = list(itertools.islice(search.orders(length), wanted + 1))
         return tried, tried[-1]
-    count, tried = np.count_nonzero(~np.isnan(search.y)), []
+    count, tried = int(np.count_nonzero(~np.isnan(search.y))), []
     highest = min(_HIGHEST_CHOSEN, max(count // search.y.shape[1] // 8, 2))
     for solution in search.orders(length):
         tried.append(solution)

@@ -92,7 +92,7 @@ def thinned(signals: list[Signal]) -> tuple[list[Signal], tuple[str, ...]]:
     if len(columns) < 512:
         return signals, ()
     spectra = [welch(column) for column in (columns / np.nanmax(np.abs(columns))).T]
-    frequencies, density = spectra[0][0], sum(density for _, density in spectra)
+    frequencies, density = spectra[0][0], np.sum([each for _, each in spectra], axis=0)
     low, high = (np.median(density[np.abs(frequencies / f - 1) < 0.15]) for f in (0.1, 0.4))
     # The spectrum of the differences, in which a trend counts for little.
     power = np.cumsum(density * frequencies**2)
