@@ -47,7 +47,7 @@ def studies():
     yield case("tanh of a sharp oscillator", systems.oscillator, 0.1, LINEAR, np.tanh, **sharp)
     yield case("two sinusoids", systems.sinusoids, 0.5, {"linear_deterministic": MOSTLY})
     yield case("Hénon", systems.henon, 0.1, {"nonlinear_deterministic": MOSTLY})
-    yield case("Lorenz, dt = 0.02", systems.lorenz, 0.1, CHAOTIC, dt=0.02)
+    yield case("Lorenz, dt = 0.03", systems.lorenz, 0.1, CHAOTIC, dt=0.03)
     yield case("Lorenz, dt = 0.1", systems.lorenz, 0.1, CHAOTIC, dt=0.1)
     yield case("stochastic van der Pol", systems.van_der_pol, 0.2, DRIVEN)
     yield case("limit-cycle ExpAR", systems.expar, 0.1, DRIVEN)

@@ -81,9 +81,7 @@ class Verdict(Stored, Reportable):
     def section(self) -> Section:
         """The verdict's part of a report."""
         said = [*self.evidence, *([f"Try next: {self.next_call}"] if self.next_call else [])]
-        panels = [Panel("The data among linear surrogates", self._draw_tests)] * bool(
-            self.linearity
-        )
+        panels = [Panel("The data among their surrogates", self._draw_tests)] * bool(self.linearity)
         tables = []
         if self.comparison:
             columns = (f"model, on {self.comparison[0].samples:,} held-out samples", *_COLUMNS)

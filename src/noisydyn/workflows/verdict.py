@@ -189,4 +189,4 @@ def _linearity_sentence(tests: Linearity) -> str:
             f"perhaps seen through a monotone distortion ({p_value(tests.p)})."
         )
     signs = [_SIGNS[name] for name in _failed(tests)]
-    return f"The data stand out from all {count} linear surrogates (p ≤ 0.02): {'; '.join(signs)}."
+    return f"The data stand out from all {count} surrogates (p ≤ 0.02): {'; '.join(signs)}."
