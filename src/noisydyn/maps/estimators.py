@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -144,6 +145,9 @@ def fit_fields(signal: Signal, options: Mapping[str, Any]) -> dict[str, Any]:
         if best.process > 2.33 * best.stderr[1] and best.process > 100 * EXACT:
             notes += (_KICKED,)
         best = shoot(z, (build(best).smooth(signal.values) - mean) / scale, record.delay, best)
+    if basis.overlap > 1:
+        stderr = tuple(each * math.sqrt(basis.overlap) for each in best.stderr)
+        best = replace(best, spread=best.spread * basis.overlap, stderr=stderr)
     method = basis.plain_method if asked in ("auto", "likelihood") else asked
     method = "likelihood" if best.filtered else method
     pairs = basis.parameters(best, mean, scale) | {
@@ -183,7 +187,7 @@ def _local_fields(signal: Signal, options: Mapping[str, Any]) -> dict[str, Any]:
     score, size = min(tried, key=lambda each: getattr(each[0], options["criterion"]))
     order, record = score.order, Record.complete(z, score.order, shared.delay).excerpt(score.order)
     errors = local.left_out(record, record, order, size)
-    variance = max(np.mean(errors**2), EXACT)
+    variance = max(float(np.mean(errors**2)), EXACT)
     level, error = _level(variance, np.std(errors**2) / math.sqrt(len(errors)), scale)
     common = _common(signal, record, order, mean, scale) | {"center": mean, "scale": scale}
     return {

@@ -228,5 +228,5 @@ def _both(record: Record, form: Form) -> tuple[Estimate, Estimate]:
 def _snrs(record: Record, expar: Estimate, ar: Estimate) -> tuple[float, float]:
     factor, power = triangle(record, expar.form, expar.gamma), record.targets @ record.targets
     squares = (np.sum((factor @ np.append(each.weights, -1)) ** 2) for each in (expar, ar))
-    first, second = (10 * math.log10(max(power / max(each, EXACT), EXACT)) for each in squares)
+    first, second = (10 * math.log10(float(power) / (each + EXACT) + EXACT) for each in squares)
     return first, second

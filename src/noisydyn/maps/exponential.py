@@ -21,7 +21,7 @@ _FAR = np.array([-1e6, 1e6])  # in widths of the gate
 
 
 class Backbone(NamedTuple):
-    """The least damped oscillation of the coefficients frozen at each amplitude; NaN if none."""
+    """The main oscillation of the coefficients frozen at each amplitude; NaN if there is none."""
 
     amplitude: Array
     frequency: Array
@@ -80,12 +80,15 @@ class ExpAR(ParametricMap):
     def backbone(self, amplitudes: Data) -> Backbone:
         """How frequency and damping depend on the amplitude."""
         given = numbers("amplitudes", np.atleast_1d(amplitudes), (-1,))
-        matrices = np.tile(np.eye(self.order, k=-1), (len(given), 1, 1))
-        matrices[:, 0] = self.coefficients(given)
-        poles = np.linalg.eigvals(matrices)
-        pole = np.take_along_axis(poles, (np.abs(poles) * (poles.imag > 0)).argmax(1)[:, None], 1)
-        logs = np.log(np.where(pole.imag > 0, pole + 0j, complex(np.nan, np.nan))[:, 0])
-        logs *= self.fs / self.delay
+        matrices = np.tile(np.eye(self.order, k=-1), (1 + len(given), 1, 1))
+        matrices[:, 0] = self.coefficients(np.append(0.0, given))
+        poles = np.linalg.eigvals(matrices) + 0j
+        poles[poles.imag <= 0] = complex(np.nan, np.nan)
+        small = poles[0, np.nan_to_num(np.abs(poles[0])).argmax()]
+        # Stay with the oscillation of small amplitudes, if there is one.
+        nearness = np.abs(poles) if np.isnan(small) else -np.abs(poles - small)
+        chosen = np.nan_to_num(nearness, nan=-np.inf).argmax(1)
+        logs = np.log(poles[np.arange(len(poles)), chosen][1:]) * (self.fs / self.delay)
         return Backbone(given, logs.imag / (2 * math.pi), -logs.real)
 
     def limit_cycle(self) -> LimitCycle | None:
@@ -217,6 +220,6 @@ def _with_gamma_error(record: Record, estimate: Estimate) -> Estimate:
         shared, length = shared + columns @ slope, length + slope @ slope
     variance = estimate.process / (1 - len(estimate.coordinates) / estimate.observations)
     pull = shared @ estimate.span / variance
-    information = max(length / variance - pull @ pull, 1e-12 * length / variance, 1e-12)
+    information = max(float(length / variance - pull @ pull), 1e-12 * length / variance, 1e-12)
     spread = estimate.spread + np.outer(pull, pull) / information
     return replace(estimate, spread=spread, stderr=(information**-0.5, *estimate.stderr[1:]))

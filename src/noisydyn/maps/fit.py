@@ -21,6 +21,7 @@ from noisydyn.maps.search import check_demand
 from noisydyn.plots import panels
 from noisydyn.plots.figure import DATA, MODEL, Panel
 from noisydyn.report.content import Section, p_value, with_error
+from noisydyn.stats.checks import cumulative_periodogram
 from noisydyn.stats.spectra import welch
 
 if TYPE_CHECKING:
@@ -91,7 +92,7 @@ class MapFit(Fit[Any]):
 
     @cached_property
     def spectra(self) -> Spectra:
-        """The data's spectrum beside a free run's, which is held in range if it diverges."""
+        """The data's spectrum beside a free run's, which starts again if it diverges."""
         delay, rate = self.model.delay, self.signal.rate
         data = _chains(self.signal.values, delay)
         length = int(np.clip(len(self.signal) // delay // 8, 16, 512))
@@ -148,6 +149,12 @@ class MapFit(Fit[Any]):
     @cached_property
     def _innovations(self) -> tuple[Array, Array]:
         return self.model.innovations(self.signal.values)
+
+    @cached_property
+    def _cumulative_periodogram(self) -> Array:
+        """Of one chain: a map claims white errors only among samples a delay apart."""
+        chain = int(np.argmax(~np.isnan(self.residuals)))
+        return cumulative_periodogram(self.standardized_residuals[chain :: self.model.delay])
 
     @cached_property
     def _order_scores(self) -> tuple[OrderScore, ...]:
@@ -208,6 +215,8 @@ class MapFit(Fit[Any]):
         section = order_section(self._order_scores, self.order)
         aware = self.order_scores and self.method == "likelihood"
         how = "The rows are " + ("noise-aware fits." if aware else "least-squares fits.")
+        if self.model.delay > 1:
+            how += " Whiteness is tested, here and below, on samples a delay apart."
         return section._replace(paragraphs=[*section.paragraphs, how])
 
     def _run_section(self) -> Section:
@@ -215,7 +224,7 @@ class MapFit(Fit[Any]):
         if not self.bounded:
             text = (
                 "Run freely, the map diverges, so trust it for short forecasts only. "
-                "The figures show a run that is held inside the data's range."
+                "The figures show a run that starts again whenever it leaves the data behind."
             )
 
         def spectrum(axes: "Axes") -> None:

@@ -2,19 +2,23 @@
 
 import math
 from collections.abc import Sequence
+from copy import copy
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
 from noisydyn.core.types import Array
 from noisydyn.fitting.errors import covariance
 from noisydyn.fitting.optimize import Score, maximize
-from noisydyn.maps.kernels import EXPAR
+from noisydyn.maps.kernels import EXPAR, LONGEST_GAP, iterate
 from noisydyn.maps.record import Record, terms, widened
 from noisydyn.maps.regression import Estimate
 
 GAMMAS = 2.0**-10, 2.0**10  # the range of gamma times the data's variance
-ROUGH, FINE = 0.3, 5e-3  # log-likelihood left to gain, while choosing and at the end
+_ROUGH: Any = {"tolerance": 0.3, "iterations": 15}  # while the model is being chosen
+_FINE: Any = {"tolerance": 5e-3, "iterations": 150}
+_RUN, _LONG = 200, 300_000  # a simulated run, and a record too long to simulate six times over
 # A Gaussian filter is exact for a linear map. Its squared bias, in squared standard errors, grows
 # with the summed share that curvature has in the prediction variances: by about this factor.
 _DOUBT = 0.12
@@ -73,17 +77,25 @@ class Likelihood:
         return value, gradient, information
 
     @np.errstate(all="ignore")
-    def maximize(self, start: Array, tolerance: float) -> Estimate:
-        """The estimate at the maximum nearest to ``start``."""
+    def maximize(self, start: Array, seed: int | None = None) -> Estimate:
+        """The estimate at the maximum nearest to ``start``: roughly, unless a ``seed`` is given."""
         lower, upper = np.full((2, len(start)), [[-np.inf], [np.inf]])
         lower[-3:] = np.array([math.log(GAMMAS[0]), 0, 0]) / self.units
         upper[-3] = math.log(GAMMAS[1]) / self.units[0]
-        limit = 15 if tolerance == ROUGH else 150
         best = maximize(
-            self.score, start, lower=lower, upper=upper, tolerance=tolerance, iterations=limit
+            self.score, start, lower=lower, upper=upper, **(_ROUGH if seed is None else _FINE)
         )
         scatter, doubt = self.seen[best.x.tobytes()]
-        spread = doubt * self._spread(best.information, scatter)
+        idle = np.diag(best.information.diagonal() == 0)
+        inverse = covariance(best.information + idle)
+        spread = (
+            inverse @ (scatter + idle) @ inverse
+        )  # Huber's, as the errors aren't quite Gaussian
+        pull = None if seed is None or doubt < 1.05 else self._pull(best.x, seed)
+        if pull is None:
+            spread *= doubt
+        else:  # the mean squared error, with the filter's bias in it
+            spread += np.outer(inverse @ pull, inverse @ pull)
         (gamma, process, noise), form = self.lanes(best.x[:, None])[-3:, 0], self.estimate.form
         return replace(
             self.estimate,
@@ -94,25 +106,44 @@ class Likelihood:
             gamma=gamma,
             process=process,
             noise=noise,
-            stderr=tuple(np.sqrt(spread.diagonal()[-3:]) * self.units),
+            stderr=tuple(np.sqrt(spread.diagonal()[-3:].clip(0)) * self.units),
             doubt=doubt,
             work=len(self.seen) * len(start) * (form.size + form.order) * (2 * form.order + 1),
             filtered=True,
             converged=best.converged,
         )
 
-    def _spread(self, information: Array, scatter: Array) -> Array:
-        """Huber's sandwich, since a nonlinear filter's errors are not quite Gaussian."""
-        idle = np.diag(information.diagonal() == 0)
-        inverse = covariance(information + idle)
-        return inverse @ (scatter + idle) @ inverse
+    def _pull(self, x: Array, seed: int) -> Array | None:
+        """The gradient at ``x`` on records that ``x`` itself makes. An exact filter's would be 0.
+
+        They are short runs from the data's delay vectors. None if most of them diverge.
+        """
+        form, lane = self.estimate.form, self.lanes(x[:, None])[:, 0].copy()
+        rng, known = (
+            np.random.default_rng(seed),
+            Record.complete(self.record.z, form.order, self.record.delay),
+        )
+        rows = rng.choice(known.rows, max(6 * min(self.count, _LONG), self.count) // _RUN + 10)
+        state = known._replace(rows=rows).past(form.order)
+        runs = math.sqrt(lane[-2]) * rng.standard_normal((_RUN + 30, len(rows)))
+        iterate(form, lane, lane[-3], state, runs, self.limits)
+        runs = runs[20:, ((self.limits[0] < runs) & (runs < self.limits[1])).all(0)].T
+        if len(runs) < len(rows) / 3:
+            return None
+        runs = runs + math.sqrt(lane[-1]) * rng.standard_normal(runs.shape)
+        runs[:, -1 - LONGEST_GAP :] = np.nan
+        twin = copy(self)
+        twin.record, twin.seen = Record.filtered(runs.ravel(), form.order, 1), {}
+        return twin.score(x)[1] * self.count / len(twin.record.rows)
 
 
-def refit(record: Record, estimate: Estimate, tolerance: float = ROUGH) -> Estimate:
-    """The maximum of the likelihood near an estimate."""
+def refit(record: Record, estimate: Estimate, seed: int | None = None) -> Estimate:
+    """The maximum of the likelihood near an estimate.
+
+    The last fit has a ``seed``, for simulations that measure the filter's bias.
+    """
     likelihood = Likelihood(record, estimate)
-    start = likelihood.position(estimate.coordinates, *estimate.lane[-3:])
-    return likelihood.maximize(start, tolerance)
+    return likelihood.maximize(likelihood.position(estimate.coordinates, *estimate.lane[-3:]), seed)
 
 
 def unflatten(record: Record, plain: Estimate, others: Sequence[Estimate] = ()) -> Estimate:
@@ -137,7 +168,7 @@ def unflatten(record: Record, plain: Estimate, others: Sequence[Estimate] = ()) 
         [likelihood.position(guess, plain.gamma, *level) for guess in guesses for level in levels]
     )
     with np.errstate(all="ignore"):
-        return likelihood.maximize(starts[:, likelihood.values(starts).argmax()], ROUGH)
+        return likelihood.maximize(starts[:, likelihood.values(starts).argmax()])
 
 
 def _instrumental(record: Record, order: int) -> Array:

@@ -103,8 +103,11 @@ def cross_validate(
     sample = record.thinned(500)
     misses = [np.mean(left_out(record, sample, order, each) ** 2) for each in sizes]
     best = sizes[int(np.argmin(misses))]
-    errors = left_out(record, record._replace(rows=record.rows[:4000]), order, best)
-    return order_score(order, errors, max(np.mean(errors**2), EXACT), order + 1, scale), best
+    scored = record._replace(rows=record.rows[:4000])
+    errors = left_out(record, scored, order, best)
+    return order_score(
+        scored, order, errors, max(np.mean(errors**2), EXACT), order + 1, scale
+    ), best
 
 
 def left_out(record: Record, sample: Record, order: int, size: int) -> Array:

@@ -93,12 +93,12 @@ class Map(Stored, ABC):
         return float(np.nansum(densities))
 
     def simulate(self, n: int, *, seed: int = 0, clip: bool = False) -> Array:
-        """``n`` observations of a free run. With ``clip`` it is held inside the data's range."""
+        """``n`` observations of a free run. With ``clip`` it is cut where it strays, and restarts."""
         y = self._simulate(n, seed, clip)
         if y is None:
             raise InputError(
                 "The map diverges when it runs freely, however well it predicts one step ahead. "
-                "Fit a lower degree or another basis, or hold it in the data's range by clip=True."
+                "Fit a lower degree or another basis, or let it start again by clip=True."
             )
         return y
 
@@ -148,31 +148,39 @@ class Map(Stored, ABC):
 
     def _simulate(self, n: int, seed: int, clip: bool) -> Array | None:
         """None if the run diverges. Samples a delay apart form chains, which run side by side."""
-        steps = -(-check_count("n", n, high=LONGEST_RUN) // self.delay)
+        x = np.empty((-(-check_count("n", n, high=LONGEST_RUN) // self.delay), self.delay))
         rng = np.random.default_rng(check_count("seed", seed, low=0))
         known = self._reduce(np.array(self.limits)) if self.limits else np.array([-1.0, 1.0])
-        limits = known if clip and self.limits else known.mean() + _ESCAPE * (known - known.mean())
-        process = self.process_noise_std / self._frame[1]
+        far = known.mean() + _ESCAPE * (known - known.mean())
+        limits = widened(known) if clip and self.limits else far
 
-        def escapes(state: Array, x: Array) -> bool:
-            rng.standard_normal(out=x)
-            x *= process
-            self._run(state, x, limits)
-            return not ((clip and self.limits) or limits[0] < x.min() <= x.max() < limits[1])
+        def begin(start: Array) -> Array:
+            return (start + 1e-3 * rng.standard_normal((self.delay, self.order))).T.copy()
+
+        def run(state: Array, block: Array) -> int:
+            """The steps that stay within the limits."""
+            rng.standard_normal(out=block)
+            block *= self.process_noise_std / self._frame[1]
+            self._run(state, block, limits)
+            lost = ~((limits[0] < block) & (block < limits[1])).all(1)
+            return int(lost.argmax()) if lost.any() else len(block)
 
         # Observation noise may have put the recorded start outside the attractor's basin.
         starts = [self._reduce(np.array(self.start))] * bool(self.start) + [known.mean()]
-        for start in starts:
-            state = (start + 1e-3 * rng.standard_normal((self.delay, self.order))).T.copy()
-            if not escapes(state, np.empty((_BURN_IN, self.delay))):
-                break
-        else:
-            return None
-        x = np.empty((steps, self.delay))
-        for first in range(0, steps, _BLOCK):
-            if escapes(state, block := x[first : first + _BLOCK]):
+        states = (begin(start) for start in starts)
+        state = next(
+            (s for s in states if run(s, np.empty((_BURN_IN, self.delay))) == _BURN_IN), None
+        )
+        done = 0
+        while done < len(x):
+            if state is None and not clip:
                 return None
+            state = begin(starts[rng.integers(len(starts))]) if state is None else state
+            block = x[done : done + (_BURN_IN if clip else _BLOCK)]
+            steps = run(state, block)
+            state = state if steps == len(block) else None
             block[:] = self._restore(block) + self.noise_std * rng.standard_normal(block.shape)
+            done += max(steps, 1) if clip or state is not None else 0
         return x.reshape(-1)[:n]
 
     @cached_property
@@ -288,7 +296,7 @@ def numbers(name: str, values: Data, shape: tuple[int, ...]) -> Array:
 
 def _latest(ends: np.ndarray, position: int) -> int:
     """The last of ``ends`` up to ``position``, or else the first."""
-    return int(ends[max(np.searchsorted(ends, position, "right") - 1, 0)])
+    return int(ends[max(int(np.searchsorted(ends, position, "right")) - 1, 0)])
 
 
 def _mirrored(rng: np.random.Generator, rows: int) -> Array:

@@ -70,14 +70,22 @@ class Network(Basis):
         return 1 + order + (size or 0)
 
     @abstractmethod
-    def _place(self, past: Array, targets: Array, rng: np.random.Generator) -> tuple[Array, int]:
+    def _place(
+        self, past: Array, targets: Array, breadth: float, rng: np.random.Generator
+    ) -> tuple[Array, int]:
         """The units, and the number of parameters that their shapes count as."""
 
     def regress(self, order: int) -> Estimate:
-        sample = self.record.thinned(_SAMPLE)
-        units, shapes = self._place(
-            sample.past(order), sample.targets, np.random.default_rng(self.seed)
-        )
+        return self.ladder(order)[-1]
+
+    def ladder(self, order: int) -> list[Estimate]:
+        # Narrow units follow the kinks that noise puts in a regression, so broad ones come first.
+        broad, narrow = (self._fitted(order, breadth) for breadth in (4.0, 1.0))
+        return [broad, narrow] if self.cost(narrow) < self.cost(broad) else [broad]
+
+    def _fitted(self, order: int, breadth: float) -> Estimate:
+        sample, rng = self.record.thinned(_SAMPLE), np.random.default_rng(self.seed)
+        units, shapes = self._place(sample.past(order), sample.targets, breadth, rng)
         return self.pruned(replace(regress(self.record, _form(self.name, units)), shapes=shapes))
 
     def build(self, estimate: Estimate, mean: float, scale: float, **common: Any) -> NetworkMap:
@@ -108,8 +116,10 @@ class RadialFunctions(Network):
 
     name = "rbf"
 
-    def _place(self, past: Array, targets: Array, rng: np.random.Generator) -> tuple[Array, int]:
-        (order, count), widths = past.shape, (0.35, 0.7, 1.4)
+    def _place(
+        self, past: Array, targets: Array, breadth: float, rng: np.random.Generator
+    ) -> tuple[Array, int]:
+        (order, count), widths = past.shape, breadth * np.array([0.35, 0.7, 1.4])
         centres = past.T[rng.choice(count, min(count, max(100, self.size or 0)), replace=False)]
         pool = np.vstack(
             [np.c_[centres, np.full(len(centres), 0.5 / order / w**2)] for w in widths]
@@ -126,10 +136,15 @@ class Sigmoids(Network):
 
     name = "sigmoid"
 
-    def _place(self, past: Array, targets: Array, rng: np.random.Generator) -> tuple[Array, int]:
+    def _place(
+        self, past: Array, targets: Array, breadth: float, rng: np.random.Generator
+    ) -> tuple[Array, int]:
         order, count = past.shape
         slopes = (
-            rng.standard_normal((100, order)) * rng.uniform(0.3, 2, (100, 1)) / math.sqrt(order)
+            rng.standard_normal((100, order))
+            * rng.uniform(0.3, 2, (100, 1))
+            / breadth
+            / math.sqrt(order)
         )
         pool = np.c_[slopes, -(slopes * past.T[rng.choice(count, 100)]).sum(1)]
         price = (order + 2) * self.penalty(count)
@@ -142,7 +157,7 @@ class Sigmoids(Network):
             )
             if len(picks) == len(known):
                 break
-            units = _tuned(np.vstack([units, both[picks[-1] - 1 - order]]), past, targets)
+            units = _tuned(np.vstack([units, both[picks[-1] - 1 - order]]), past, targets, breadth)
             tried.append((_misfit(units, past, targets)[0] + price * size, units))
             if not self.size and min(cost for cost, _ in tried[-2:]) > min(
                 cost for cost, _ in tried
@@ -160,11 +175,12 @@ def _misfit(units: Array, past: Array, targets: Array) -> tuple[float, Array, Ar
     """Minus twice the log-likelihood at the best weights, and its Gauss–Newton gradient and
     information in the units' shapes (variable projection)."""
     columns = terms(_form("sigmoid", units), past)
+    # Broad units are nearly linear, and a slight ridge keeps their weights from following rounding.
     gram = columns @ columns.T
-    inverse = np.linalg.inv(gram + 1e-10 * np.diag(gram.diagonal()))
+    inverse = np.linalg.inv(gram + 1e-7 * np.diag(gram.diagonal()))
     weights = inverse @ (columns @ targets)
     errors = targets - weights @ columns
-    variance, first = max(errors @ errors / len(errors), 1e-16), 1 + len(past)
+    variance, first = max(float(errors @ errors) / len(errors), 1e-16), 1 + len(past)
     steepness = weights[first:, None] * (1 - columns[first:] ** 2)
     slopes = (steepness[:, None] * np.vstack([past, columns[:1]])).reshape(-1, len(errors))
     slopes -= slopes @ columns.T @ inverse @ columns
@@ -175,11 +191,16 @@ def _misfit(units: Array, past: Array, targets: Array) -> tuple[float, Array, Ar
     )
 
 
-def _tuned(units: Array, past: Array, targets: Array) -> Array:
-    """Better shapes. A weak prior keeps a sigmoid from turning into a step."""
+def _tuned(units: Array, past: Array, targets: Array, breadth: float) -> Array:
+    """Better shapes. A prior keeps a sigmoid from turning into a step."""
+    prior = breadth**6 / 4
 
     def score(x: Array) -> Score:
         misfit, gradient, information = _misfit(x.reshape(units.shape), past, targets)
-        return -misfit / 2 - x @ x / 8, gradient - x / 4, information + np.eye(len(x)) / 4
+        return (
+            -(misfit + prior * float(x @ x)) / 2,
+            gradient - prior * x,
+            information + prior * np.eye(len(x)),
+        )
 
     return maximize(score, units.ravel(), iterations=15, tolerance=0.5).x.reshape(units.shape)

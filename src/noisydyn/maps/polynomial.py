@@ -183,9 +183,11 @@ class Polynomials(Basis):
         return self.degree or max(fitting, default=1)
 
     def _term_penalty(self, count: int, order: int, degree: int) -> float:
-        """BIC's price, and that of picking one among so many candidates."""
+        """The extended BIC's price: it adds that of picking one among so many candidates."""
         candidates = math.comb(order + degree, order)
-        return self.penalty(count) + math.log(candidates) * (self.criterion == "bic")
+        return self.penalty(count) + 2 * self.overlap * math.log(candidates) * (
+            self.criterion == "bic"
+        )
 
     def _term_penalties(self, estimate: Estimate) -> Array:
         closed, count = monomials.of_form(estimate.form), estimate.observations

@@ -153,7 +153,9 @@ def forward(
         residual -= new * (new @ residual)
         rest -= (columns @ new) ** 2
         rest[pick] = 0
-        cost = count * math.log(max(residual @ residual / count, EXACT)) + penalty * len(chosen)
+        cost = count * math.log(max(float(residual @ residual) / count, EXACT)) + penalty * len(
+            chosen
+        )
         if len(chosen) >= len(start) and cost < best:
             best, size = cost, len(chosen)
     return chosen[:size]

@@ -3,6 +3,7 @@
 import math
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, ClassVar
 
 import numpy as np
@@ -10,7 +11,7 @@ import numpy as np
 from noisydyn.core.errors import InputError
 from noisydyn.core.types import Array
 from noisydyn.fitting.orders import OrderScore
-from noisydyn.maps.likelihood import FINE, refit, unflatten
+from noisydyn.maps.likelihood import refit, unflatten
 from noisydyn.maps.model import Map
 from noisydyn.maps.record import Record, terms, widened
 from noisydyn.maps.regression import EXACT, Estimate, prune, regress
@@ -61,7 +62,24 @@ class Basis(ABC):
 
     def penalty(self, count: int) -> float:
         """What a parameter costs, in twice the log-likelihood."""
-        return math.log(count) if self.criterion == "bic" else 2.0
+        return self.overlap * (math.log(count / self.overlap) if self.criterion == "bic" else 2.0)
+
+    @cached_property
+    def overlap(self) -> float:
+        """How many rows are worth one: with a delay, neighbours' errors may be nearly the same."""
+        record = self.record
+        if record.delay == 1:
+            return 1.0
+        past, errors, z = (
+            record.past(self.order).T,
+            np.zeros(len(record.z)),
+            np.nan_to_num(record.z),
+        )
+        errors[record.rows] = record.targets - past @ np.linalg.lstsq(past, record.targets)[0]
+        lags = range(1, record.delay)
+        shared = sum((errors[k:] @ errors[:-k]) * (z[k:] @ z[:-k]) for k in lags)
+        most = min(record.delay, len(record.rows) / 3)
+        return float(np.clip(1 + 2 * shared / ((errors @ errors) * (z @ z) + EXACT), 1, most))
 
     def price(self, estimate: Estimate) -> float:
         """What the map's parameters cost together."""
@@ -101,23 +119,31 @@ class Basis(ABC):
 
     def cost(self, estimate: Estimate, doubt: float = 1.0) -> float:
         """The criterion, in which observation noise pays by its own test."""
-        paid = doubt * self.price(estimate) + NOISE_PENALTY * estimate.filtered
+        paid = doubt * self.price(estimate) + NOISE_PENALTY * self.overlap * estimate.filtered
         return paid - 2 * estimate.log_likelihood + 1e-3 * estimate.form.order  # ties go down
 
     def table(self, estimates: list[Estimate], scale: float) -> tuple[OrderScore, ...]:
         """The order table, in the data's units."""
         return tuple(
-            order_score(each.form.order, *self.errors(each), each.parameter_count, scale)
+            order_score(
+                self.record, each.form.order, *self.errors(each), each.parameter_count, scale
+            )
             for each in estimates
         )
 
 
-def order_score(order: int, errors: Array, variances: Any, count: int, scale: float) -> OrderScore:
-    """A row of the order table, from standardised errors."""
+def order_score(
+    record: Record, order: int, errors: Array, variances: Any, count: int, scale: float
+) -> OrderScore:
+    """A row of the order table, from the errors on the record's rows.
+
+    A map claims white errors only among samples a delay apart, so one such chain is tested.
+    """
     z = errors / np.sqrt(variances)
     value = -0.5 * np.sum(z * z + np.log(2 * math.pi * variances) + 2 * math.log(scale))
     variance = float(np.mean(errors**2)) * scale * scale
-    return OrderScore(order, float(value), count, len(z), variance, *whiteness(z))
+    chain = z[(record.rows - record.rows[0]) % record.delay == 0]
+    return OrderScore(order, float(value), count, len(z), variance, *whiteness(chain))
 
 
 def check_demand(count: int, samples: int, method: str) -> None:
@@ -170,9 +196,11 @@ def complete(basis: Basis, z: Array, chosen: Estimate, shift: float) -> Estimate
     plain = basis.whole(Record.complete(z, order, delay), chosen, shift)
     if not chosen.filtered:
         return basis.pruned(plain, shift)
-    record, freed = Record.filtered(z, order, delay), {"span": plain.span, "kept": plain.kept}
-    start = replace(chosen, base=chosen.weights, coordinates=0 * plain.coordinates, **freed)
-    return refit(record, _settled(basis, record, refit(record, start), shift), FINE)
+    record, origin = Record.filtered(z, order, delay), 0 * plain.coordinates
+    start = replace(
+        chosen, base=chosen.weights, span=plain.span, coordinates=origin, kept=plain.kept
+    )
+    return refit(record, _settled(basis, record, refit(record, start), shift), basis.seed)
 
 
 def _climb(
