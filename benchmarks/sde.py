@@ -98,7 +98,9 @@ def studies():
     for n, level in ((100, 0.2), (1000, 0.02), (1000, 1.0), (10_000, 0.2)):
         name = f"linear oscillator, {n:,} samples, {level:.0%} noise: estimate over truth"
         expected = few | {"coverage": COVERS}
-        yield Study(name, partial(trial, "linear oscillator", n, level), expected, 30 if n > 1e3 else 80)
+        yield Study(
+            name, partial(trial, "linear oscillator", n, level), expected, 30 if n > 1e3 else 80
+        )
     checks = dict.fromkeys(("whiteness", "normality", "spectrum", "amplitude"), (0.0, 0.1))
     yield Study("false alarms of the checks at 5%", false_alarms, checks, 60)
 
@@ -153,7 +155,10 @@ def _particles(y, noise, mean, covariance, substeps):
             for kick in math.sqrt(h) * rng.standard_normal((substeps, len(x))):
                 force = 3 * (1 - x * x) * v - x
                 x1, v1 = x + h * v, v + h * force + kick
-                x, v = x + h / 2 * (v + v1), v + h / 2 * (force + 3 * (1 - x1 * x1) * v1 - x1) + kick
+                x, v = (
+                    x + h / 2 * (v + v1),
+                    v + h / 2 * (force + 3 * (1 - x1 * x1) * v1 - x1) + kick,
+                )
             return np.column_stack([x, v])
 
         def logG(self, t, xp, x):

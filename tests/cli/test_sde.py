@@ -15,7 +15,9 @@ def table(folder, case, n):
 
 def test_ready_made_system(command, tmp_path):
     file, saved = table(tmp_path, "van der Pol", 300), tmp_path / "fit.json"
-    status, out, _ = command("fit", "sde", file, "--system", "van-der-pol", "--json", "--save", saved)
+    status, out, _ = command(
+        "fit", "sde", file, "--system", "van-der-pol", "--json", "--save", saved
+    )
     found = json.loads(out)
     assert status == 0 and found["converged"] and found["method"] == "particle"
     assert abs(found["params"]["mu"] - 3) < 3.5 * found["stderr"]["mu"] < 1

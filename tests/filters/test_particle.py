@@ -79,7 +79,9 @@ def well_case(noise, count):
             well(x, rng.standard_normal(1), 0.0, 0.05, np.empty(0))
         row[:] = x[0] + 0.2 * x[0] ** 2 + noise * rng.standard_normal()
     clock = 0.4 * np.arange(1, count + 1), np.full(count, 8)
-    return Problem(well, bent, 1, np.array([noise**2]), y, *clock, np.ones(1), np.zeros((1, 1)), 0.0)
+    return Problem(
+        well, bent, 1, np.array([noise**2]), y, *clock, np.ones(1), np.zeros((1, 1)), 0.0
+    )
 
 
 def twin(problem, size, rng):
@@ -124,7 +126,10 @@ def test_smoother_is_that_of_the_dense_gaussian(noise):
 @pytest.mark.parametrize("noise", [0.05, 0.4])
 def test_guide_and_pool_agree_with_a_plain_bootstrap_filter(noise):
     problem, rng = well_case(noise, 40), np.random.default_rng(0)
-    ours, theirs = pooled(runs(problem, 1000, 20)), pooled([twin(problem, 8000, rng) for _ in range(10)])
+    ours, theirs = (
+        pooled(runs(problem, 1000, 20)),
+        pooled([twin(problem, 8000, rng) for _ in range(10)]),
+    )
     assert abs(ours[0] - theirs[0]) < 4 * np.hypot(ours[1], theirs[1]) < 0.5
 
 

@@ -20,7 +20,9 @@ LINEAR = {"gamma": 1.0, "k": 1.0, "sigma": 0.5}
 def assert_recovers(fit, truth):
     assert fit.converged
     for name, value in truth.items():
-        assert abs(fit.params[name] - value) < 3.5 * fit.stderr[name] < 1.5 * (abs(value) or 1), name
+        assert abs(fit.params[name] - value) < 3.5 * fit.stderr[name] < 1.5 * (abs(value) or 1), (
+            name
+        )
 
 
 @pytest.fixture(scope="module")
@@ -109,7 +111,9 @@ def test_guess_at_which_the_filter_is_lost():
 def test_everything_fixed_gives_the_likelihood():
     y, noise = record("linear oscillator", 200, 0.2, 0)
     known = {"gamma": 0.4, "k": 2, "sigma": 1, "noise_std": noise}
-    exact, rough = (nd.fit_sde(DAMPED, y, dt=0.5, fixed=known, method=m) for m in ("ekf", "particle"))
+    exact, rough = (
+        nd.fit_sde(DAMPED, y, dt=0.5, fixed=known, method=m) for m in ("ekf", "particle")
+    )
     assert exact.parameter_count == 0 and exact.converged
     assert abs(rough.log_likelihood - exact.log_likelihood) < 4 * rough.log_likelihood_error
 

@@ -30,7 +30,9 @@ def gappy():
 @pytest.mark.parametrize("method", ["ekf", "ukf"])
 def test_gaussian_filters_converge_to_kalmans_at_second_order(gappy, method):
     model, wanted = SDE(DAMPED, PARAMS, 0.2, dt=0.5, method=method), exact(0.2).log_densities(gappy)
-    coarse, fine = (np.nanmax(abs(model.log_densities(gappy, substeps=k) - wanted)) for k in (32, 128))
+    coarse, fine = (
+        np.nanmax(abs(model.log_densities(gappy, substeps=k) - wanted)) for k in (32, 128)
+    )
     assert coarse / fine == pytest.approx(16, rel=0.1)
     assert model.log_likelihood(gappy) == pytest.approx(np.nansum(wanted), abs=0.05)
     np.testing.assert_allclose(model.smooth(gappy), exact(0.2).smooth(gappy), atol=3e-3)
@@ -55,7 +57,9 @@ def test_uneven_unsorted_times_match_a_dense_gaussian(method):
     rng = np.random.default_rng(3)
     t = rng.uniform(0, 40, 50)
     lags = np.abs(t[:, None] - t)[..., None, None]
-    dense = stats.multivariate_normal(cov=(linalg.expm(lags * F) @ STATIONARY)[..., 0, 0] + 0.04 * np.eye(50))
+    dense = stats.multivariate_normal(
+        cov=(linalg.expm(lags * F) @ STATIONARY)[..., 0, 0] + 0.04 * np.eye(50)
+    )
     y, model = dense.rvs(random_state=rng), SDE(DAMPED, PARAMS, 0.2, dt=0.5, particles=20_000)
     found = model.log_likelihood(y, t=t, method=method)
     assert found == pytest.approx(dense.logpdf(y), abs=0.4 if method == "particle" else 0.03)

@@ -17,10 +17,15 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import special
 
+from noisydyn.core.threads import check_interrupt
 from noisydyn.core.types import Array
-from noisydyn.filters.particle_kernel import caller, kernel
+from noisydyn.filters.particle_kernel import MARK, caller, kernel
 
 _BLOCK = 2**25  # particle sub-steps between returns to Python
+_FEWEST = 5.0  # effective parents, below which a stretch is repeated
+_CROWD = 16  # times as many particles repeat it
+_RESCUE_EVERY = 200  # samples, so that a model that misfits throughout costs little more
+_RESCUED = 2**15  # the largest cloud for which that is done
 _LAG = 32  # the smoother looks at least this many observations ahead
 
 
@@ -56,29 +61,52 @@ class Tracked(NamedTuple):
     covariances: Array
     smoothed_means: Array
     smoothed_covariances: Array
+    survivors: Array
 
 
 def particle_filter(problem: Problem, particles: int, seed: Any) -> Weighed:
-    """The likelihood of each observation. The product of the densities is unbiased."""
-    result = _blank(problem, particles)
-    for _ in _run(problem, result, np.random.default_rng(seed), keep=False):
-        pass
-    return result
+    """The likelihood of each observation.
+
+    A rare event leaves few particles alive, and those few rule the error of the whole record. The
+    filter then goes back some samples, and repeats them with a larger cloud.
+    """
+    run, rescues = _Run(problem, seed), 0
+    _, cloud, logs = _first_cloud(problem, particles, run.rng)
+    marks, first_logs = np.empty((2, *cloud.shape)), logs.copy()
+    for block in _blocks(problem, particles, keep=False):
+        row = block.start
+        while row < block.stop:
+            fewest = _FEWEST * (rescues < 2 + block.stop / _RESCUE_EVERY and particles <= _RESCUED)
+            stop = run.filter(slice(row, block.stop), cloud, logs, fewest, marks)
+            if stop < block.stop and run.log_densities[stop] > -np.inf:
+                mark = max((stop - row) // MARK - 1, 0)
+                row, rescues = row + mark * MARK, rescues + 1
+                crowd = np.tile(marks[mark % 2], _CROWD)
+                run.filter(slice(row, stop + 1), crowd, np.tile(first_logs * (row == 0), _CROWD))
+                cloud[:] = crowd[:, run.rng.integers(_CROWD) :: _CROWD]
+            if np.isinf(run.log_densities[row : stop + 1]).any():
+                return Weighed(run.log_densities, run.survivors, cloud)
+            row = min(stop + 1, block.stop)
+    return Weighed(run.log_densities, run.survivors, cloud)
 
 
 def particle_smoother(problem: Problem, particles: int, seed: Any) -> Tracked:
     """Predictions and states. Smoothing follows the particles' ancestry back over two blocks."""
-    result, (count, channels) = _blank(problem, particles), problem.y.shape
+    run, (count, channels) = _Run(problem, seed), problem.y.shape
     shapes = [(channels,)] * 2 + [problem.mean.shape, problem.covariance.shape] * 2
-    out = Tracked(*(np.full((count, *shape), np.nan) for shape in shapes))
-    noise = np.sqrt(_observed(problem, problem.mean[:, None])[1])
+    out = Tracked(*(np.full((count, *shape), np.nan) for shape in shapes), run.survivors)
+    prior, cloud, logs = _first_cloud(problem, particles, run.rng)
+    first_forecast, noise = _observed(problem, prior)
     recent: list[tuple[slice, Array, np.ndarray]] = []
-    blocks = _run(problem, result, np.random.default_rng(seed), keep=True)
-    for rows, clouds, forecasts, lineage in blocks:
-        out.predictions[rows], out.scores[rows] = _transform(problem.y[rows], forecasts, noise)
+    for rows in _blocks(problem, particles, keep=True):
+        clouds, forecasts, lineage = history = _history(problem, particles, rows.stop - rows.start)
+        if run.filter(rows, cloud, logs, history=history) < rows.stop:
+            break
+        if rows.start == 0 and problem.steps[0] == 0:
+            forecasts[0] = first_forecast
+        out.predictions[rows], out.scores[rows] = _transform(problem.y[rows], forecasts, noise**0.5)
         out.means[rows], out.covariances[rows] = moments(clouds)
-        recent = [(rows, clouds, lineage), *recent[:1]]
-        chosen = np.arange(particles)
+        recent, chosen = [(rows, clouds, lineage), *recent[:1]], np.arange(particles)
         for past, states, parents in recent:
             paths = np.empty_like(states)
             for row in reversed(range(len(states))):
@@ -105,35 +133,36 @@ def moments(clouds: Array) -> tuple[Array, Array]:
         return mean[..., 0], centred @ centred.mT / count
 
 
-def _blank(problem: Problem, particles: int) -> Weighed:
-    densities, survivors = np.full((2, len(problem.y)), np.nan)
-    return Weighed(densities, survivors, np.empty((len(problem.mean), particles)))
+class _Run:
+    """The random numbers and the results of one pass."""
 
+    def __init__(self, problem: Problem, seed: Any) -> None:
+        self.problem, self.rng = problem, np.random.default_rng(seed)
+        self.log_densities, self.survivors = np.full((2, len(problem.y)), np.nan)
+        self.horizon = 4 * int(np.median(problem.steps[:1000])) + 4  # the sub-steps that are guided
 
-def _run(
-    problem: Problem, result: Weighed, rng: np.random.Generator, keep: bool
-) -> Iterator[tuple[slice, Array, Array, np.ndarray]]:
-    """Fill ``result`` block by block, and yield each block's history (empty without ``keep``)."""
-    (states, size), (count, channels) = result.cloud.shape, problem.y.shape
-    prior, result.cloud[:], logs = _first_cloud(problem, size, rng)
-    pool = _normal_pool(max(2**15, 1 << (8 * size * problem.noises).bit_length()))
-    horizon = 4 * int(np.median(problem.steps[:1000])) + 4
-    for rows in _blocks(problem, size, keep):
-        y, steps = problem.y[rows], problem.steps[rows]
-        kept = len(y) * keep
-        clouds, forecasts = np.empty((kept, states, size)), np.empty((kept, channels, size))
-        lineage = np.tile(np.arange(size + 1, dtype=np.uint32), (max(kept, 1), 1))
+    def filter(
+        self, rows: slice, cloud: Array, logs: Array, fewest: float = 0.0,
+        marks: Array | None = None, history: tuple[np.ndarray, ...] | None = None,
+    ) -> int:  # fmt: skip
+        """Move the cloud through the rows, and return the row at which that stopped."""
+        check_interrupt()
+        problem, size = self.problem, cloud.shape[1]
+        y, times, steps = problem.y[rows], problem.times[rows], problem.steps[rows]
+        model = problem.advance, problem.observe, problem.params, problem.noises, self.horizon
+        pool = _normal_pool(max(2**15, 1 << (4 * size * problem.noises).bit_length()))
         before = problem.times[rows.start - 1] if rows.start else problem.start
-        kernel()(
-            problem.advance, problem.observe, problem.params, problem.noises, horizon, pool,
-            rng.random(steps.sum() + len(y)), before, result.cloud, logs, y, problem.times[rows],
-            steps, result.log_densities[rows], result.survivors[rows], clouds, forecasts, lineage,
+        return rows.start + kernel()(
+            *model, pool, self.rng.random(steps.sum() + 2 * len(y)), fewest, before, cloud, logs,
+            np.empty((0, 0, 0)) if marks is None else marks, y, times, steps,
+            self.log_densities[rows], self.survivors[rows], *(history or _history(problem, size, 0)),
         )  # fmt: skip
-        if np.isinf(result.log_densities[rows]).any():
-            return
-        if keep and rows.start == 0 and steps[0] == 0:
-            forecasts[0] = _observed(problem, prior)[0]
-        yield rows, clouds, forecasts, lineage
+
+
+def _history(problem: Problem, size: int, rows: int) -> tuple[np.ndarray, ...]:
+    """Room for the clouds, their forecasts, and each particle's parent."""
+    clouds, forecasts = (np.empty((rows, k, size)) for k in (len(problem.mean), problem.y.shape[1]))
+    return clouds, forecasts, np.tile(np.arange(size + 1, dtype=np.uint32), (max(rows, 1), 1))
 
 
 def _blocks(problem: Problem, size: int, keep: bool) -> Iterator[slice]:
@@ -148,7 +177,7 @@ def _blocks(problem: Problem, size: int, keep: bool) -> Iterator[slice]:
         yield from (slice(first + a, first + b) for a, b in pairwise([0, *edges, len(work)]))
 
 
-@lru_cache(maxsize=4)
+@lru_cache(maxsize=8)
 def _normal_pool(size: int) -> Array:
     """Normals that the filter reads at random offsets, since fresh ones cost ten times its steps.
 
@@ -186,7 +215,9 @@ def _first_cloud(problem: Problem, size: int, rng: np.random.Generator) -> tuple
 def _observed(problem: Problem, cloud: Array) -> tuple[Array, Array]:
     """The observables of a cloud at the start, and their noise variances."""
     seen, noise = np.empty((problem.y.shape[1], cloud.shape[1])), np.empty(problem.y.shape[1])
-    caller()(problem.observe, np.ascontiguousarray(cloud), problem.start, problem.params, seen, noise)
+    caller()(
+        problem.observe, np.ascontiguousarray(cloud), problem.start, problem.params, seen, noise
+    )
     return seen, noise
 
 

@@ -3,7 +3,8 @@
 Where the observation noise is small, few freely moving particles land near the observation. The
 guide linearises the model along the likeliest path to it, and draws each sub-step's noise given
 the particle's state and that observation. The weights undo this exactly, so a poor guide costs
-precision and never correctness.
+precision and never correctness. Some particles always go free, which bounds the weights where the
+linearisation misleads, as in the jump of a relaxation oscillator.
 
 A guide holds a rule for each sub-step, with a row for each noise. With n states, the noises' mean
 is ``rule[:, :n] @ state + rule[:, n]``, and ``rule[:, n + 1:]`` is their Cholesky factor.
@@ -18,6 +19,7 @@ from noisydyn.core.jit import jit
 from noisydyn.core.types import Array
 from noisydyn.filters.gaussian import cholesky
 
+FREE = 8  # one particle in so many ignores the guide; a power of two
 _SWEEPS = 3  # Gauss–Newton steps towards the likeliest path
 _WORTH = 0.35  # how far the guided noise must be from the free one, in nats, to repay its cost
 _TIGHT = 0.5
@@ -45,7 +47,10 @@ def plan(
     # The misses of the observation, whitened, as an affine function of the state.
     miss, earlier = np.empty((count, n + 1)), np.empty((count, n + 1))
     effect, spread = np.empty((count, noises)), np.empty((count, n))
-    square, factor = np.empty((count + noises, count + noises)), np.empty((count + noises, count + noises))
+    square, factor = (
+        np.empty((count + noises, count + noises)),
+        np.empty((count + noises, count + noises)),
+    )
     _summarize(cloud, mean, np.empty((n, n)), root)
     for sweep in range(_SWEEPS):
         for i in range(n):
@@ -133,18 +138,24 @@ def aim(seen: Array, levels: Array, y: Array, pull: Array, rule: Array, draws: A
 
 
 @_loop
-def scatter(rule: Array, normals: Array, draws: Array, logs: Array) -> None:
-    """Spread the draws around their means, and weigh each particle for not drawing freely."""
+def scatter(rule: Array, normals: Array, turn: int, draws: Array, own: Array, logs: Array) -> None:
+    """Spread the draws around their means, except for the particles whose ``turn`` it is to go free.
+
+    Adds to ``logs`` how much likelier each draw is when free than when guided. ``own`` is room
+    for the normals from which the rule would have made the draws.
+    """
     (noises, size), offset = draws.shape, rule.shape[1] - len(rule)
     for j in range(noises):
         for i in range(j):
-            _add(rule[j, offset + i], normals[i * size :], draws[j])
-        own, width = normals[j * size :], rule[j, offset + j]
-        narrowing = math.log(width)
+            _add(rule[j, offset + i], own[i], draws[j])
+        given, width = normals[j * size :], rule[j, offset + j]
+        narrowing, sharpness = math.log(width), 1 / width
         for p in range(size):
-            draw = draws[j, p] + width * own[p]
-            draws[j, p] = draw
-            logs[p] += narrowing + 0.5 * (own[p] - draw) * (own[p] + draw)
+            z, mean, free = given[p], draws[j, p], p & (FREE - 1) == turn
+            draw = z if free else mean + width * z
+            z = (draw - mean) * sharpness
+            draws[j, p], own[j, p] = draw, z
+            logs[p] += narrowing + 0.5 * (z - draw) * (z + draw)
 
 
 @jit(_nrt=False, forceinline=True)

@@ -165,7 +165,9 @@ def _starts(
     amplitude &= first.upper > 0
     # A free initial value could meet its first observation exactly, and the likelihood has no top.
     least = 1e-4 * levels[: len(noises)] * bool(start.given(system, dict.fromkeys(names, 1.0)))
-    values = [np.where(amplitude, np.abs(each.start) + (each.start == 0), each.start) for each in parts]
+    values = [
+        np.where(amplitude, np.abs(each.start) + (each.start == 0), each.start) for each in parts
+    ]
     free = Free(
         first.names,
         noises,

@@ -39,15 +39,22 @@ def courses(signals: Sequence[Signal], states: States, system: System) -> list[P
 
     def hidden(index: int, axes: "Axes") -> None:
         mean, reach = states.smoothed[rows, index], Z95 * states.smoothed_std[rows, index]
-        axes.fill_between(times, mean - reach, mean + reach, alpha=0.25, lw=0, color=MODEL, label="95%")
+        axes.fill_between(
+            times, mean - reach, mean + reach, alpha=0.25, lw=0, color=MODEL, label="95%"
+        )
         axes.plot(times, mean, color=MODEL, linewidth=0.9, label="smoothed")
         finish(axes, states.names[index])
 
     shifted = {arg.value for tree in system.outputs if tree.op == "add" for arg in tree.args}
-    unseen = [i for i, s in enumerate(states.names) if i not in system.measured and s not in shifted]
+    unseen = [
+        i for i, s in enumerate(states.names) if i not in system.measured and s not in shifted
+    ]
     return [
         *(Panel(f"Recording{part}", partial(seen, k), True) for k in range(len(signals))[:_MOST]),
-        *(Panel(f"Hidden state {states.names[i]}", partial(hidden, i), True) for i in unseen[:_MOST]),
+        *(
+            Panel(f"Hidden state {states.names[i]}", partial(hidden, i), True)
+            for i in unseen[:_MOST]
+        ),
     ]
 
 
@@ -56,7 +63,9 @@ def replicas(signal: Signal, found: Replicas) -> list[Panel]:
 
     def band(curves: Comparison, axes: "Axes") -> None:
         low, middle, high = np.quantile(curves.simulated, (0.025, 0.5, 0.975), axis=0)
-        axes.fill_between(curves.x, low, high, color=MODEL, alpha=0.2, lw=0, label="simulations, 95%")
+        axes.fill_between(
+            curves.x, low, high, color=MODEL, alpha=0.2, lw=0, label="simulations, 95%"
+        )
         axes.plot(curves.x, middle, color=MODEL, linewidth=0.8)
         axes.plot(curves.x, curves.observed, color=CONTRAST, linewidth=1, label="data")
         axes.legend(loc="upper right", ncols=2)

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 from scipy import special
 
-from noisydyn.core.threads import thread_map
+from noisydyn.core.threads import check_interrupt, thread_map
 from noisydyn.core.types import Array
 from noisydyn.equations import stochastic_code as code
 from noisydyn.filters.gaussian import EXTENDED, UNSCENTED, Filtered, gaussian_filter
@@ -37,6 +37,7 @@ class Estimate(NamedTuple):
 
 def gaussian(model: "SDE", samples: Samples, keep: bool = False) -> Filtered:
     """Run the extended filter if that is the model's method, and else the unscented one."""
+    check_interrupt()
     reach = EXTENDED if model.method == "ekf" else UNSCENTED
     substeps = model.substeps or 1
     step = samples.interval / substeps
@@ -103,7 +104,11 @@ def estimate(task: Problem, particles: int, seeds: Any, each: Any = thread_map) 
 
 
 def choose_substeps(
-    model: "SDE", samples: Samples, tolerance: float | None = None, least: int = 2, most: int = MAX_SUBSTEPS
+    model: "SDE",
+    samples: Samples,
+    tolerance: float | None = None,
+    least: int = 2,
+    most: int = MAX_SUBSTEPS,
 ) -> tuple[int, bool]:
     """Halve the sub-step until that changes little, and say whether it came to that.
 

@@ -129,7 +129,10 @@ class SDE(Stored):
 
     def states(self, y: Data, *, t: Data = None, seed: int = 0, **settings: Any) -> States:
         """The filtered and the smoothed states, hidden ones included."""
-        return track_states(*self.prepare(y, t, **settings), _checked(seed))
+        states = track_states(*self.prepare(y, t, **settings), _checked(seed))
+        if states.collapses.size:
+            warnings.warn(collapse(states.collapses), FilterWarning, stacklevel=2)
+        return states
 
     def smooth(self, y: Data, *, t: Data = None, seed: int = 0, **settings: Any) -> Array:
         """The observables without their noise, given all of ``y``. Gaps are filled."""
@@ -201,7 +204,7 @@ def check_system(system: Any) -> None:
     """Refuse a system that the filters can't take."""
     if not isinstance(system, System) or not system.process_noise:
         raise InputError(
-            "This needs a System with process noise, such as System(\"x' = -k*x\", "
+            'This needs a System with process noise, such as System("x\' = -k*x", '
             "process_noise={'x': 'sigma'}). For equations without noise, use fit_ode."
         )
     if len(system.states) > MAX_STATES:
@@ -228,7 +231,7 @@ def collapse(times: Array) -> str:
     """What to tell of particles that collapsed."""
     return (
         f"The particles collapsed to one at {len(times):,} of the samples, first at t = "
-        f"{times[0]:.6g}, so the likelihood is unreliable there. Look for an outlier or a misfit "
+        f"{times[0]:.6g}, so the results are unreliable there. Look for an outlier or a misfit "
         "at that time, or use more particles."
     )
 

@@ -66,7 +66,9 @@ def with_particles(found: Found, cloud: Particles, insist: bool) -> Outcome:
     )
     agree = abs(check.value - plain.log_likelihood) <= _SAME + 2.5 * check.error
     if not insist and plain.converged and agree and cloud.precise(check):
-        return plain._replace(notes=(*plain.notes, f"{compared}. They agree, so the former is used."))
+        return plain._replace(
+            notes=(*plain.notes, f"{compared}. They agree, so the former is used.")
+        )
     model, check = cloud.livelier(found.space.free, model, check)
     if not insist and check.value <= plain.log_likelihood:
         model, check = cloud.sized(model, check)

@@ -52,7 +52,9 @@ def as_samples(signals: Sequence[Signal], t0: float | None, dt: float | None = N
     """The filter starts at ``t0``, or else at the first time."""
     times, y, order = in_time_order(signals)
     if t0 is not None and t0 > times[0]:
-        raise InputError(f"t0 = {t0:g} lies after the first time, {times[0]:g}. Give an earlier one.")
+        raise InputError(
+            f"t0 = {t0:g} lies after the first time, {times[0]:g}. Give an earlier one."
+        )
     interval = dt or (1 / signals[0].fs if signals[0].fs else typical_interval(times))
     if math.isnan(interval):
         raise InputError("All samples are at one time, so there are no dynamics. Check the times.")

@@ -104,7 +104,10 @@ class Particles:
             space, summit = self._climb(free, space, 2 * pilot.error, summit.information)
             model = space.model(summit.x)
             model, found = self.sized(model)
-            space, finer = replace(space, base=model), replace(model, substeps=2 * (model.substeps or 1))
+            space, finer = (
+                replace(space, base=model),
+                replace(model, substeps=2 * (model.substeps or 1)),
+            )
             if self.substeps or self._agree(found, self.measure(finer, runs=4)):
                 return Refined(space, summit, found, True)
             model = finer
@@ -152,7 +155,9 @@ class Particles:
 
         noise = min(noise, 100.0)
         bounds = space.bounds
-        return space, climb(evaluate, space.start, information, bounds, noise, self.rng, settle=settle)
+        return space, climb(
+            evaluate, space.start, information, bounds, noise, self.rng, settle=settle
+        )
 
 
 def _tamed(information: Array, count: int) -> Array:

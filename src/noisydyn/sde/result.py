@@ -140,7 +140,10 @@ class SDEFit(Fit[SDE]):
             return Section(title, ["No: when the model runs freely, it diverges."])
         said = [
             f"The {what} is {'not ' if p < 0.05 else ''}consistent with the model's ({p_value(p)})."
-            for name, what in (("spectrum_p", "spectrum"), ("amplitude_p", "amplitude distribution"))
+            for name, what in (
+                ("spectrum_p", "spectrum"),
+                ("amplitude_p", "amplitude distribution"),
+            )
             if not math.isnan(p := self.diagnostics[name])
         ]
         pairs = zip(self.signals, self._replicas, strict=True)

@@ -64,7 +64,9 @@ def search(
     model, least = with_visited_start(best.model, head), 2
     for _ in range(6):
         if chosen:
-            model = replace(model, substeps=likelihood.choose_substeps(model, samples, None, least)[0])
+            model = replace(
+                model, substeps=likelihood.choose_substeps(model, samples, None, least)[0]
+            )
         found = _climb(free, model, samples, 200, tick)
         if not chosen:
             break
@@ -134,7 +136,9 @@ def _best_of(free: Free, starts: Sequence[SDE], samples: Samples, tick: Tick) ->
 def _is_convincing(found: Found, samples: Samples) -> bool:
     """Whether this is an optimum whose prediction errors leave no clear pattern."""
     run = likelihood.gaussian(found.model, samples)
-    return found.optimum.converged and not whiteness((run.errors / np.sqrt(run.variances)).T).p < 1e-3
+    return (
+        found.optimum.converged and not whiteness((run.errors / np.sqrt(run.variances)).T).p < 1e-3
+    )
 
 
 def _climb(free: Free, model: SDE, samples: Samples, iterations: int, tick: Tick) -> Found:
@@ -145,19 +149,26 @@ def _climb(free: Free, model: SDE, samples: Samples, iterations: int, tick: Tick
         return score(space, samples, x)
 
     lower, upper = space.bounds
-    return Found(space, maximize(ticking, space.start, lower=lower, upper=upper, iterations=iterations))
+    return Found(
+        space, maximize(ticking, space.start, lower=lower, upper=upper, iterations=iterations)
+    )
 
 
 def _tuned(free: Free, model: SDE, samples: Samples) -> tuple[float, SDE]:
     """A start with a sub-step that holds, and the levels of noise that suit it best."""
     short = samples.head(300)
     if model.substeps is None:
-        model = replace(model, substeps=2 * likelihood.choose_substeps(model, short, 3.0, 4, _FINEST // 2)[0])
+        model = replace(
+            model, substeps=2 * likelihood.choose_substeps(model, short, 3.0, 4, _FINEST // 2)[0]
+        )
     values = free.read(model)
     process = free.amplitude & (np.arange(len(values)) < len(free.constants))
     measured = free.amplitude & ~process
     best = _value(model, short), model
-    for factors in (product(10.0 ** np.arange(-3, 4), (1.0,)), product((0.3, 1, 3), (0.1, 0.3, 1, 3))):
+    for factors in (
+        product(10.0 ** np.arange(-3, 4), (1.0,)),
+        product((0.3, 1, 3), (0.1, 0.3, 1, 3)),
+    ):
         for first, second in factors:
             trial = np.clip(values * first**process * second**measured, free.lower, free.upper)
             if not np.array_equal(trial, values):

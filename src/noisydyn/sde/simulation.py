@@ -31,9 +31,9 @@ def simulate(model: "SDE", times: Array, seed: int, states: bool = False) -> Arr
     state = _first_state(model, t0, rng)
     step = stochastic.choose_step(system, model.params, state, times[order], t0)
     path = np.empty((len(times), len(state)))
-    path[order] = stochastic.paths(system, model.params, state[:, None], times[order], t0, step, rng)[
-        :, :, 0
-    ]
+    path[order] = stochastic.paths(
+        system, model.params, state[:, None], times[order], t0, step, rng
+    )[:, :, 0]
     if (lost := ~np.isfinite(path).all(axis=1)).any():
         raise stochastic.divergence(times[lost].min())
     if states:
@@ -93,6 +93,8 @@ def _last_cloud(model: "SDE", samples: Samples, rng: np.random.Generator) -> Arr
         return np.tile(run.cloud, 1 + (_PATHS - 1) // model.particles)
     last = likelihood.gaussian(model, samples)
     if not np.isfinite(last.log_likelihood):
-        raise InputError(divergence(model, samples, (np.isnan(last.errors + samples.y)).all(axis=1)))
+        raise InputError(
+            divergence(model, samples, (np.isnan(last.errors + samples.y)).all(axis=1))
+        )
     normals = rng.standard_normal((len(last.mean), _PATHS // 2))
     return last.mean[:, None] + square_root(last.covariance) @ np.hstack([normals, -normals])

@@ -34,6 +34,7 @@ class States:
     signal: Array  # the smoothed observables, without their noise
     residuals: Array  # one-step prediction errors
     scores: Array  # their probability integral transform, as standard normals
+    collapses: Array  # the times at which the particles were down to one
 
     def __getitem__(self, name: str) -> Array:
         if name not in self.names:
@@ -53,14 +54,15 @@ def track_states(model: "SDE", samples: Samples, seed: int) -> States:
     else:
         run = likelihood.gaussian(model, samples, keep=True)
         scored = samples.y - run.errors, run.errors / np.sqrt(run.variances)
-        track = Tracked(*scored, run.means, run.covariances, *gaussian_smoother(run))
+        track = Tracked(*scored, run.means, run.covariances, *gaussian_smoother(run), np.empty(0))
     if not np.isfinite(track.smoothed_means).all():
         raise InputError(divergence(model, samples, np.isnan(track.means).any(axis=1)))
     moments = track.means, _std(track.covariances)
     moments += track.smoothed_means, _std(track.smoothed_covariances)
     columns = _observables(model, samples, track), samples.y - track.predictions, track.scores
+    collapses = samples.times[np.flatnonzero(track.survivors < likelihood.COLLAPSED)]
     rows = map(samples.restore, (samples.times, *moments))
-    return States(model.system.states, *rows, *map(samples.like_y, columns))
+    return States(model.system.states, *rows, *map(samples.like_y, columns), collapses)
 
 
 def divergence(model: "SDE", samples: Samples, lost: np.ndarray) -> str:

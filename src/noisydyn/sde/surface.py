@@ -63,7 +63,9 @@ def climb(
         if valid.mean() < 0.7:  # the sphere reaches where the model breaks down
             information = 4 * np.linalg.inv(axes @ axes.T)
             continue
-        kept = np.linalg.norm(np.linalg.solve(axes, (points - x).T), axis=0) < radius * (1 + 1.5 * _NEAR)
+        kept = np.linalg.norm(np.linalg.solve(axes, (points - x).T), axis=0) < radius * (
+            1 + 1.5 * _NEAR
+        )
         points = np.vstack([points[kept], batch[valid]])
         values = np.append(values[kept], found[valid])
         variances = np.append(variances[kept], spread[valid])
@@ -73,7 +75,10 @@ def climb(
         slope, curvature, wobble = _quadratic(z, values, variances, noise, prior)
         inverse = np.linalg.inv(axes)
         information = inverse.T @ curvature @ inverse
-        step = _top(inverse.T @ slope, np.linalg.inv(_held_in(information, radius / span)), x, bounds) - x
+        step = (
+            _top(inverse.T @ slope, np.linalg.inv(_held_in(information, radius / span)), x, bounds)
+            - x
+        )
         free = _top(inverse.T @ slope, information, x, bounds) - x
         distance = float(np.linalg.norm(inverse @ step))
         # A slope along a direction that is too flat for the sphere calls for a wider one.
@@ -95,7 +100,9 @@ def _held_in(information: Array, least: float) -> Array:
 
 def _sphere(count: int, rng: np.random.Generator) -> Array:
     """The centre twice, and both ends of some randomly turned axes."""
-    frames = [np.linalg.qr(rng.standard_normal((count, count)))[0] for _ in range(1 + 3 // (count + 1))]
+    frames = [
+        np.linalg.qr(rng.standard_normal((count, count)))[0] for _ in range(1 + 3 // (count + 1))
+    ]
     return np.vstack([np.zeros((2, count)), *frames, *(-frame for frame in frames)])
 
 
