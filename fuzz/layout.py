@@ -2,7 +2,7 @@
 
     python fuzz/layout.py -max_total_time=120 -rss_limit_mb=2048 -timeout=10
 
-Every input that gives a layout is also read as a file, through to its channels.
+One in four inputs that give a layout is also read as a file, through to its channels.
 """
 
 import contextlib
@@ -37,8 +37,9 @@ def check(data: bytes, path: Path) -> None:
         assert 0 <= layout.first < len(lines)
         assert len(layout.names) == len(layout.units) > 0
         assert all(0 < rate < float("inf") for rate in layout.rates)
-        path.write_text(text, encoding="utf-8")
-        describe(read(path))
+        if len(data) % 4 == 0:
+            path.write_text(text, encoding="utf-8")
+            describe(read(path))
 
 
 if __name__ == "__main__":

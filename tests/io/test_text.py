@@ -169,6 +169,12 @@ def test_a_garbled_number_fails_only_its_channel(read_text):
         recording["x"]
 
 
+@pytest.mark.parametrize("form", ["{}-", "({})"])
+def test_negative_numbers_as_accounts_write_them(read_text, form):
+    rows = (f"{t},{form.format(abs(x))}" for t, x in zip(T, X, strict=True))
+    assert_allclose(read_text("\n".join(["time,x", *rows]))["x"].values, -abs(X))
+
+
 def test_thousands(read_text):
     assert_array_equal(read_text('year,n\n1900,269\n1901,"1,475"\n1902,300\n')[0], [269, 1475, 300])
     assert_array_equal(read_text("year;n\n1900;2,5\n1901;1.475,5\n1902;3\n")[0], [2.5, 1475.5, 3])

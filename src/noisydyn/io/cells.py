@@ -113,7 +113,9 @@ def _with_findings(column: Column, cells: np.ndarray, bad: list[int], lines: Lin
 
 def _shared_suffix(cells: np.ndarray) -> str:
     """The unit or terminator that follows the number in every cell, as in 12 mV."""
-    found = [re.fullmatch(r"[-+]?[\d.,]*\d( ?[^\d\s]{1,8})", str(cell).strip()) for cell in cells]
+    found = [
+        re.fullmatch(r"[-+]?[\d.,]*\d( ?[^-\d\s][^\d\s]{0,7})", str(cell).strip()) for cell in cells
+    ]
     suffixes = {match[1] if match else "" for match in found}
     return suffixes.pop() if len(suffixes) == 1 and isinstance(cells[0], str) else ""
 
@@ -125,6 +127,8 @@ def _stand_in(cell: object) -> str:
 
 def _number(cell: str, decimal: str) -> float | None:
     cell = _TRUTH.get(cell.lower(), cell)
+    if cell.endswith(("-", ")")):  # as accounting formats write a negative number
+        cell = re.sub(r"^\((.+)\)$|^(.+)-$", r"-\1\2", cell)
     if not _NUMBERS[decimal].fullmatch(cell):
         return None
     digits = re.sub("[,' ]" if decimal == "." else "[.' ]", "", cell)

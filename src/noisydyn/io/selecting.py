@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from noisydyn.core.arrays import check_finite
 from noisydyn.core.errors import InputError
 from noisydyn.core.signal import Annotation, Signal
 from noisydyn.core.words import counted
@@ -59,6 +60,7 @@ def decimated(signal: Signal, factor: int) -> Signal:
     """Every ``factor``-th sample, after a low-pass that is sharp enough to keep noise white."""
     from scipy.signal import firwin, resample_poly
 
+    check_finite(signal.values)
     fs, valid = signal.rate, ~np.isnan(signal.values)
     if np.count_nonzero(valid) < 2 * factor:
         raise InputError(f"decimate={factor} leaves fewer than two samples. Give a smaller factor.")
