@@ -76,11 +76,12 @@ def _linear_start(y: Array) -> tuple[float, float, float]:
 
     def half_square(lag: int) -> float:
         squares = (y[lag:] - y[:-lag]) ** 2
-        return float(np.nansum(squares) / 2 / max(np.count_nonzero(~np.isnan(squares)), 1))
+        return float(np.nansum(squares) / 2 / (np.count_nonzero(~np.isnan(squares)) or 1))
 
     first, lag = half_square(1), 2
     near = max(total - first, 0.02 * total)
-    while (later := half_square(lag)) < first + min(0.5 * first, 0.25 * near) and lag < len(y) / 16:
+    enough = first + min(0.5 * first, 0.25 * near)
+    while (later := half_square(lag)) < enough and lag < len(y) / 16:
         lag *= 2
     fall = min(max((later - first) / near, 0.02 * first / total), 0.9)
     rate = min(-math.log1p(-fall) / (lag - 1), math.log(total / near) + 1e-12)
