@@ -39,9 +39,11 @@ class Smooth(NamedTuple):
         if self.coarseness > COARSE:
             return curves
         d2 = curves.d2 / np.exp(self.log_shift)
-        # The shift is mostly τ·D1′, and so is as uncertain as that.
+        # The shift is mostly τ·D1′. Its error reaches log D2 as far as that follows the data.
         shift_root = np.gradient(curves.d1_root * self.tau, curves.x[1] - curves.x[0], axis=0)
-        d2_root = d2[:, None] * np.hstack([curves.d2_root / curves.d2[:, None], shift_root])
+        root = curves.d2_root / curves.d2[:, None]
+        passed = root @ (root.T * (self.moments.counts / 2) @ shift_root)
+        d2_root = d2[:, None] * np.hstack([root, passed])
         return replace(curves, d1=curves.d1 - self.drift_shift, d2=d2, d2_root=d2_root)
 
     def correlation(self, values: Array) -> tuple[float, float]:
