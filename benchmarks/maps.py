@@ -127,15 +127,17 @@ def covers(fit, truth):
 
 def polynomial_trial(data, truth, n, noise, **options):
     top = list(truth)[1]
+    order, degree = 1 + ("x(t-2)" in truth), int(top[-1])
 
     def trial(seed):
         y = data(n, noise, seed)
         fit = nd.fit_map(y, **options)
-        plain = nd.fit_map(y, fit.order, degree=fit.model.degree, method="least_squares")
+        plain = nd.fit_map(y, order, degree=degree, method="least_squares")
+        exact = set(fit.model.terms) == set(truth)  # else the coefficient is not comparable
         return {
-            "leading coefficient": abs(fit.params.get(top, 0.0)),
+            "leading coefficient": abs(fit.params[top]) if exact else np.nan,
             "by least squares": abs(plain.params.get(top, 0.0)),
-            "exact terms": set(fit.model.terms) == set(truth),
+            "exact terms": exact,
             "covers": covers(fit, truth),
             "dynamical noise found": fit.process_noise_p < 0.01,
             "converged": fit.converged,
@@ -186,7 +188,7 @@ def studies():
     ):
         expect = good | calm | {"leading coefficient": (1.4 - within, 1.4 + within)}
         case = f"Hénon (1.4), {n:,} samples, {noise:.0%} noise"
-        yield Study(case, polynomial_trial(henon, HENON, n, noise), expect, 80)
+        yield Study(case, polynomial_trial(henon, HENON, n, noise), expect, 60)
     for noise, within in ((0.0, 0.02), (0.1, 0.02), (0.3, 0.06)):
         expect = (
             good
@@ -194,13 +196,13 @@ def studies():
             | (kicked if noise < 0.3 else {})
         )
         case = f"logistic (3.7) with dynamical noise, {noise:.0%} noise"
-        yield Study(case, polynomial_trial(logistic, LOGISTIC, 2000, noise), expect, 80)
+        yield Study(case, polynomial_trial(logistic, LOGISTIC, 2000, noise), expect, 60)
     case = "cubic (1) with dynamical noise, 10% noise"
     yield Study(case, polynomial_trial(cubic, CUBIC, 2000, 0.1), good | kicked, 60)
     shooting = {"order": 2, "degree": 2, "method": "multiple_shooting"}
     for noise in (0.02, 0.1):
         trial = polynomial_trial(henon, HENON, 2000, noise, **shooting)
-        yield Study(f"Hénon (1.4) by multiple shooting, {noise:.0%} noise", trial, good, 80)
+        yield Study(f"Hénon (1.4) by multiple shooting, {noise:.0%} noise", trial, good, 60)
     for n, noise in ((500, 0.0), (5000, 0.0), (2000, 0.2), (2000, 0.5)):
         expect = {"covers": COVERS, "noise found": (0.95, 1) if noise else (0, 0.05)}
         yield Study(

@@ -84,6 +84,18 @@ def test_a_delay_and_gaps_are_respected():
     assert np.isnan(fit.residuals[np.isnan(y)]).all()
 
 
+def test_half_of_the_samples_may_be_missing():
+    y = henon(4000)
+    y[np.random.default_rng(0).random(len(y)) < 0.5] = np.nan
+    assert curvature(nd.fit_map(y).model) == pytest.approx(1.4, abs=0.05)
+
+
+def test_white_noise_leaves_the_two_noises_undetermined():
+    fit = nd.fit_map(np.random.default_rng(0).standard_normal(400), method="likelihood")
+    assert fit.interval("process_noise_std")[0] == fit.interval("noise_std")[0] == 0
+    assert fit.process_noise_p > 0.1
+
+
 def test_neighbouring_chains_are_not_counted_as_new_evidence():
     y = logistic(1000, 0.0)
     one, repeated = nd.fit_map(y, 1), nd.fit_map(np.repeat(y, 2), 1, delay=2)

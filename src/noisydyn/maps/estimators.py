@@ -3,6 +3,7 @@
 import math
 from collections.abc import Mapping
 from dataclasses import replace
+from operator import attrgetter
 from typing import Any
 
 import numpy as np
@@ -173,9 +174,7 @@ def rising_orders(values: Array, top: int, options: Mapping[str, Any]) -> tuple[
     z, _, scale = standardize(values)
     record, orders = Record.complete(z, top, options["delay"]).excerpt(top), range(1, top + 1)
     if options["basis"] == "local_linear":
-        return tuple(
-            local.cross_validate(record, each, options["size"], scale)[0] for each in orders
-        )
+        return tuple(local.cross_validate(record, each, options["size"], scale) for each in orders)
     basis = _basis(record, top, options)
     return basis.table([basis.regress(order) for order in orders], scale)
 
@@ -183,9 +182,12 @@ def rising_orders(values: Array, top: int, options: Mapping[str, Any]) -> tuple[
 def _local_fields(signal: Signal, options: Mapping[str, Any]) -> dict[str, Any]:
     z, mean, scale = _standardized(signal)
     shared, orders = _shared_rows(z, options, "least_squares")
-    tried = [local.cross_validate(shared, order, options["size"], scale) for order in orders]
-    score, size = min(tried, key=lambda each: getattr(each[0], options["criterion"]))
-    order, record = score.order, Record.complete(z, score.order, shared.delay).excerpt(score.order)
+    order, tried = options["order"], []
+    if not order:
+        tried = [local.cross_validate(shared, each, options["size"], scale) for each in orders]
+        order = min(tried, key=attrgetter(options["criterion"])).order
+    record = Record.complete(z, order, shared.delay).excerpt(order)
+    size = options["size"] or local.best_size(record, order)
     errors = local.left_out(record, record, order, size)
     variance = max(float(np.mean(errors**2)), EXACT)
     level, error = _level(variance, np.std(errors**2) / math.sqrt(len(errors)), scale)
@@ -196,11 +198,11 @@ def _local_fields(signal: Signal, options: Mapping[str, Any]) -> dict[str, Any]:
         "method": "least_squares",
         "params": {"process_noise_std": level, "noise_std": 0.0},
         "stderr": {"process_noise_std": error, "noise_std": 0.0},
-        "parameter_count": score.parameter_count,
+        "parameter_count": order + 1,
         "converged": True,
         "notes": ("Each residual comes from a prediction that leaves its own sample out.",),
         "options": options,
-        "order_scores": () if options["order"] else tuple(each for each, _ in tried),
+        "order_scores": tuple(tried),
     }
 
 
@@ -225,7 +227,7 @@ def _shared_rows(z: Array, options: Mapping[str, Any], method: str) -> tuple[Rec
     for higher in range(1 if asked else 20 if options["basis"] == "expar" else 6, 1, -1):
         if demand(higher) <= min((len(z) - higher * delay) / 4, 500):
             rows = Record.complete(z, higher, delay)
-            if len(rows.rows) >= max(fewest, 4 * demand(higher)):
+            if len(rows.rows) >= max(fewest if higher > 3 else min(fewest, 50), 4 * demand(higher)):
                 record, top = rows, higher
                 break
     return record.excerpt(top), range(order or 1, top + 1)

@@ -83,7 +83,8 @@ class MapFit(Fit[Any]):
             return 1.0 if self.method != "multiple_shooting" else math.nan
         if self.method != "likelihood" and not self._tested:
             return math.nan
-        return float(special.ndtr(-1 / self._variance_error("process_noise_std")))
+        error = self._variance_error("process_noise_std")
+        return float(special.ndtr(-1 / error)) if error else math.nan
 
     @cached_property
     def bounded(self) -> bool:
@@ -215,6 +216,8 @@ class MapFit(Fit[Any]):
         section = order_section(self._order_scores, self.order)
         aware = self.order_scores and self.method == "likelihood"
         how = "The rows are " + ("noise-aware fits." if aware else "least-squares fits.")
+        if self.order_scores and self.order == self.order_scores[-1].order:
+            how += " The order used is the highest that was tried, so a higher one may do better."
         if self.model.delay > 1:
             how += " Whiteness is tested, here and below, on samples a delay apart."
         return section._replace(paragraphs=[*section.paragraphs, how])

@@ -88,14 +88,13 @@ class Likelihood:
         scatter, doubt = self.seen[best.x.tobytes()]
         idle = np.diag(best.information.diagonal() == 0)
         inverse = covariance(best.information + idle)
-        spread = (
-            inverse @ (scatter + idle) @ inverse
-        )  # Huber's, as the errors aren't quite Gaussian
+        # Huber's sandwich, as the errors aren't quite Gaussian. A flat direction must stay wide.
+        spread = inverse @ (scatter + idle + 1e-13 * np.diag(scatter.diagonal())) @ inverse
         pull = None if seed is None or doubt < 1.05 else self._pull(best.x, seed)
         if pull is None:
             spread *= doubt
-        else:  # the mean squared error, with the filter's bias in it
-            spread += np.outer(inverse @ pull, inverse @ pull)
+        else:  # twice the squared bias, since the fitted map is flatter than the true one
+            spread += 2 * np.outer(inverse @ pull, inverse @ pull)
         (gamma, process, noise), form = self.lanes(best.x[:, None])[-3:, 0], self.estimate.form
         return replace(
             self.estimate,

@@ -93,21 +93,20 @@ def local_linear(record: Record, order: int, size: int, **common: Any) -> LocalL
     return LocalLinearMap(library=np.c_[record.past(order).T, record.targets], size=size, **common)
 
 
-def cross_validate(
-    record: Record, order: int, size: int | None, scale: float
-) -> tuple[OrderScore, int]:
-    """An order's row of the table from leave-one-out errors, and its best number of neighbours."""
-    sizes, most = [size or 2 * order + 4], min(len(record.rows) - 1, 256)
-    while not size and 2 * sizes[-1] <= most:
+def best_size(record: Record, order: int) -> int:
+    """The number of neighbours with the least leave-one-out error."""
+    sizes, most = [2 * order + 2], min(len(record.rows) - 1, 256)
+    while 2 * sizes[-1] <= most:
         sizes.append(2 * sizes[-1])
     sample = record.thinned(500)
-    misses = [np.mean(left_out(record, sample, order, each) ** 2) for each in sizes]
-    best = sizes[int(np.argmin(misses))]
+    return min(sizes, key=lambda size: float(np.mean(left_out(record, sample, order, size) ** 2)))
+
+
+def cross_validate(record: Record, order: int, size: int | None, scale: float) -> OrderScore:
+    """An order's row of the table, from leave-one-out errors."""
     scored = record._replace(rows=record.rows[:4000])
-    errors = left_out(record, scored, order, best)
-    return order_score(
-        scored, order, errors, max(np.mean(errors**2), EXACT), order + 1, scale
-    ), best
+    errors = left_out(record, scored, order, size or best_size(record, order))
+    return order_score(scored, order, errors, max(np.mean(errors**2), EXACT), order + 1, scale)
 
 
 def left_out(record: Record, sample: Record, order: int, size: int) -> Array:

@@ -11,16 +11,13 @@ from noisydyn.core.arrays import as_floats, as_values, value_range
 from noisydyn.core.errors import InputError, check_count, check_positive
 from noisydyn.core.stored import Stored
 from noisydyn.core.types import Array, Data
-from noisydyn.filters.gaussian import Filtered, gaussian_filter, gaussian_smoother
 from noisydyn.fitting.forecast import Forecast
-from noisydyn.maps import kernels
-from noisydyn.maps.kernels import Form
-from noisydyn.maps.record import Record, terms, widened
+from noisydyn.maps.record import Record, widened
 from noisydyn.stats.spectra import welch
 
 LONGEST_RUN, LONGEST_FORECAST = 10**8, 10_000
-NO_LIMITS = np.array([-np.inf, np.inf])
-_BURN_IN, _PATHS, _BLOCK, _MEMORY = 500, 2000, 2**14, 500
+_NO_LIMITS = np.array([-np.inf, np.inf])
+_BURN_IN, _PATHS, _BLOCK = 500, 2000, 2**14
 _ESCAPE = 1e4  # a run this many times further out than the data has diverged
 
 
@@ -70,7 +67,7 @@ class Map(Stored, ABC):
             raise InputError(f"The map needs {self.order} past values. Give them, newest first.")
         state = self._reduce(np.atleast_2d(values)[:, : self.order].T.copy())
         following = np.zeros((1, state.shape[1]))
-        self._run(state, following, NO_LIMITS)
+        self._run(state, following, _NO_LIMITS)
         return self._restore(following[0]) if values.ndim == 2 else self._restore(following).item()
 
     def innovations(self, y: Data) -> tuple[Array, Array]:
@@ -93,7 +90,7 @@ class Map(Stored, ABC):
         return float(np.nansum(densities))
 
     def simulate(self, n: int, *, seed: int = 0, clip: bool = False) -> Array:
-        """``n`` observations of a free run. With ``clip`` it is cut where it strays, and restarts."""
+        """``n`` observations of a free run. ``clip`` cuts it where it strays, and restarts it."""
         y = self._simulate(n, seed, clip)
         if y is None:
             raise InputError(
@@ -204,84 +201,6 @@ class Map(Stored, ABC):
         return self._frame[0] + self._frame[1] * z
 
 
-@dataclass(frozen=True, kw_only=True, eq=False)
-class ParametricMap(Map):
-    """A map that is a weighted sum of terms. It can be filtered, so it allows for noise."""
-
-    @cached_property
-    @abstractmethod
-    def _terms(self) -> tuple[Form, Array, float]:
-        """The form, the weights and gamma, for reduced values."""
-
-    @property
-    def order(self) -> int:
-        """How many past values the map reads."""
-        return self._terms[0].order
-
-    def smooth(self, y: Data) -> Array:
-        """The signal without observation noise, given all of ``y``. Inner gaps are filled."""
-        z = self._reduce(as_values(y))
-        smoothed = z.copy()
-        for phase in range(self.delay):
-            chain, result = z[phase :: self.delay], smoothed[phase :: self.delay]
-            ends, length = self._window_ends(chain), max(2**20 // self.order**2, _MEMORY)
-            for first in range(ends[0], len(chain) + 1, length):  # overlapping, to bound the memory
-                begin = _latest(ends, first - _MEMORY)
-                run = self._filter(chain[: first + length + _MEMORY], begin, keep=True)
-                means = gaussian_smoother(run)[0]
-                result[first : first + length] = means[1 + first - begin :, 0][:length]
-                if first == begin:
-                    result[begin - self.order : begin] = means[0, ::-1]
-        return self._restore(smoothed)
-
-    @property
-    def _lane(self) -> Array:
-        _, weights, gamma = self._terms
-        levels = np.array([self.process_noise_std, self.noise_std]) / self._frame[1]
-        return np.concatenate([weights, [gamma], levels**2])
-
-    def _predict(self, record: Record) -> Array:
-        form, weights, gamma = self._terms
-        return weights @ terms(form, record.past(form.order), gamma)
-
-    def _run(self, state: Array, x: Array, limits: Array) -> None:
-        kernels.iterate(*self._terms, state, x, limits)
-
-    def _innovations(self, z: Array) -> tuple[Array, Array]:
-        if not self.noise_std:
-            return super()._innovations(z)
-        errors, spreads = np.full((2, len(z)), np.nan)
-        record = Record.filtered(z, self.order, self.delay)
-        blocks = record.innovations(self._terms[0], self._lane[:, None], self._guard(z))
-        for rows, error, variance, _ in blocks:
-            errors[rows], spreads[rows] = error[:, 0], np.sqrt(variance[:, 0])
-        return errors, spreads
-
-    def _last_state(self, chain: Array) -> tuple[Array, Array, int]:
-        if not self.noise_std:
-            return super()._last_state(chain)
-        chain_end = int(np.flatnonzero(np.append(True, ~np.isnan(chain)))[-1])
-        begin = _latest(self._window_ends(chain), chain_end - _MEMORY)
-        run = self._filter(chain[:chain_end], begin, keep=False)
-        values, vectors = np.linalg.eigh(run.covariance)
-        return run.mean, vectors * np.sqrt(values.clip(0)), len(chain) - chain_end
-
-    def _filter(self, chain: Array, begin: int, *, keep: bool) -> Filtered:
-        """Filter from the state before ``begin``, which is the result's row 0."""
-        self._check_noisy()
-        y, lane = np.append(np.nan, chain[begin:])[:, None], self._lane
-        steps = np.arange(len(y), dtype=np.int64).clip(0, 1)
-        state = chain[:begin][::-1][: self.order], lane[-1] * np.eye(self.order)
-        model = (
-            kernels.transition,
-            kernels.observe,
-            kernels.pack(self._terms[0], lane, self._guard(chain)),
-        )
-        return gaussian_filter(
-            *model, y, steps.cumsum(dtype=float), steps, *state, start=0.0, keep=keep
-        )
-
-
 def numbers(name: str, values: Data, shape: tuple[int, ...]) -> Array:
     """A model's field as finite numbers of that shape, in which -1 stands for any length."""
     array = as_floats(values, name).copy()
@@ -292,11 +211,6 @@ def numbers(name: str, values: Data, shape: tuple[int, ...]) -> Array:
         wanted = " by ".join("any" if length < 0 else str(length) for length in shape)
         raise InputError(f"{name} has shape {array.shape}. Give finite numbers, {wanted} of them.")
     return array
-
-
-def _latest(ends: np.ndarray, position: int) -> int:
-    """The last of ``ends`` up to ``position``, or else the first."""
-    return int(ends[max(int(np.searchsorted(ends, position, "right")) - 1, 0)])
 
 
 def _mirrored(rng: np.random.Generator, rows: int) -> Array:

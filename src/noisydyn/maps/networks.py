@@ -13,7 +13,8 @@ from noisydyn.core.types import Array
 from noisydyn.fitting.optimize import Score, maximize
 from noisydyn.maps import monomials
 from noisydyn.maps.kernels import RBF, SIGMOID, Form
-from noisydyn.maps.model import ParametricMap, numbers
+from noisydyn.maps.model import numbers
+from noisydyn.maps.parametric import ParametricMap
 from noisydyn.maps.record import terms
 from noisydyn.maps.regression import Estimate, forward, regress
 from noisydyn.maps.search import Basis

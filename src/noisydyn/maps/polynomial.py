@@ -12,8 +12,9 @@ from noisydyn.core.errors import InputError, check_positive
 from noisydyn.core.types import Array
 from noisydyn.maps import monomials
 from noisydyn.maps.kernels import Form
-from noisydyn.maps.model import ParametricMap, numbers
+from noisydyn.maps.model import numbers
 from noisydyn.maps.monomials import Monomial
+from noisydyn.maps.parametric import ParametricMap
 from noisydyn.maps.record import Record
 from noisydyn.maps.regression import Estimate, forward, prune, regress, solve, triangle
 from noisydyn.maps.search import Basis

@@ -215,7 +215,7 @@ def _climb(
         work += richer.work
         if not math.isfinite(richer.log_likelihood):
             continue
-        if found and _leader(basis, found, richer) is found:
+        if found and _leader(basis, found, richer, margin=2) is found:
             break
         found, others = richer, [richer]
     return found and replace(found, work=work)

@@ -1,0 +1,100 @@
+"""Maps that are weighted sums of terms, and so can be filtered."""
+
+from abc import abstractmethod
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from noisydyn.core.arrays import as_values
+from noisydyn.core.types import Array, Data
+from noisydyn.filters.gaussian import Filtered, gaussian_filter, gaussian_smoother
+from noisydyn.maps import kernels
+from noisydyn.maps.kernels import Form
+from noisydyn.maps.model import Map
+from noisydyn.maps.record import Record, terms
+
+_MEMORY = 500  # steps after which the filter has forgotten its start
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class ParametricMap(Map):
+    """A map that is a weighted sum of terms. It can be filtered, so it allows for noise."""
+
+    @cached_property
+    @abstractmethod
+    def _terms(self) -> tuple[Form, Array, float]:
+        """The form, the weights and gamma, for reduced values."""
+
+    @property
+    def order(self) -> int:
+        """How many past values the map reads."""
+        return self._terms[0].order
+
+    def smooth(self, y: Data) -> Array:
+        """The signal without observation noise, given all of ``y``. Inner gaps are filled."""
+        z = self._reduce(as_values(y))
+        smoothed = z.copy()
+        for phase in range(self.delay):
+            chain, result = z[phase :: self.delay], smoothed[phase :: self.delay]
+            ends, length = self._window_ends(chain), max(2**20 // self.order**2, _MEMORY)
+            for first in range(ends[0], len(chain) + 1, length):  # overlapping, to bound the memory
+                begin = _latest(ends, first - _MEMORY)
+                run = self._filter(chain[: first + length + _MEMORY], begin, keep=True)
+                means = gaussian_smoother(run)[0]
+                result[first : first + length] = means[1 + first - begin :, 0][:length]
+                if first == begin:
+                    result[begin - self.order : begin] = means[0, ::-1]
+        return self._restore(smoothed)
+
+    @property
+    def _lane(self) -> Array:
+        _, weights, gamma = self._terms
+        levels = np.array([self.process_noise_std, self.noise_std]) / self._frame[1]
+        return np.concatenate([weights, [gamma], levels**2])
+
+    def _predict(self, record: Record) -> Array:
+        form, weights, gamma = self._terms
+        return weights @ terms(form, record.past(form.order), gamma)
+
+    def _run(self, state: Array, x: Array, limits: Array) -> None:
+        kernels.iterate(*self._terms, state, x, limits)
+
+    def _innovations(self, z: Array) -> tuple[Array, Array]:
+        if not self.noise_std:
+            return super()._innovations(z)
+        errors, spreads = np.full((2, len(z)), np.nan)
+        record = Record.filtered(z, self.order, self.delay)
+        blocks = record.innovations(self._terms[0], self._lane[:, None], self._guard(z))
+        for rows, error, variance, _ in blocks:
+            errors[rows], spreads[rows] = error[:, 0], np.sqrt(variance[:, 0])
+        return errors, spreads
+
+    def _last_state(self, chain: Array) -> tuple[Array, Array, int]:
+        if not self.noise_std:
+            return super()._last_state(chain)
+        chain_end = int(np.flatnonzero(np.append(True, ~np.isnan(chain)))[-1])
+        begin = _latest(self._window_ends(chain), chain_end - _MEMORY)
+        run = self._filter(chain[:chain_end], begin, keep=False)
+        values, vectors = np.linalg.eigh(run.covariance)
+        return run.mean, vectors * np.sqrt(values.clip(0)), len(chain) - chain_end
+
+    def _filter(self, chain: Array, begin: int, *, keep: bool) -> Filtered:
+        """Filter from the state before ``begin``, which is the result's row 0."""
+        self._check_noisy()
+        y, lane = np.append(np.nan, chain[begin:])[:, None], self._lane
+        steps = np.arange(len(y), dtype=np.int64).clip(0, 1)
+        state = chain[:begin][::-1][: self.order], lane[-1] * np.eye(self.order)
+        model = (
+            kernels.transition,
+            kernels.observe,
+            kernels.pack(self._terms[0], lane, self._guard(chain)),
+        )
+        return gaussian_filter(
+            *model, y, steps.cumsum(dtype=float), steps, *state, start=0.0, keep=keep
+        )
+
+
+def _latest(ends: np.ndarray, position: int) -> int:
+    """The last of ``ends`` up to ``position``, or else the first."""
+    return int(ends[max(int(np.searchsorted(ends, position, "right")) - 1, 0)])
