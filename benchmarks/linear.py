@@ -1,7 +1,7 @@
 """The linear family on Timmer's oscillator: period 39.9, relaxation time 91.9, SNR 0.93."""
 
 import numpy as np
-from scipy.linalg import block_diag
+from scipy.linalg import block_diag, solve_discrete_lyapunov
 
 import noisydyn as nd
 from benchmarks.jobs import COVERS, Load, Race, Study
@@ -12,8 +12,8 @@ PERIOD, RELAXATION, SNR, SAMPLES = 39.9, 91.9, 0.93, 10_240
 def oscillator(period=PERIOD, relaxation=RELAXATION, snr=SNR):
     """AR(2) of unit variance in white noise."""
     radius = np.exp(-1 / relaxation)
-    clean = nd.linear.ARMA([2 * radius * np.cos(2 * np.pi / period), -(radius**2)]).state_space
-    return nd.StateSpace(clean.A, clean.Q / clean.state_covariance[0, 0], clean.C, snr**-2)
+    A, Q = [[2 * radius * np.cos(2 * np.pi / period), -(radius**2)], [1, 0]], np.diag([1.0, 0])
+    return nd.StateSpace(A, Q / solve_discrete_lyapunov(np.array(A), Q)[0, 0], [1, 0], snr**-2)
 
 
 def two_oscillators(C, R):

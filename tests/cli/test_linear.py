@@ -57,8 +57,9 @@ def _decay():
         lambda: nd.fit_drift_diffusion(nd.example("double-well"), method="kernel"),
         lambda: nd.fit_expar(nd.example()[:500], order=2, method="profile"),
         _decay,
+        lambda: nd.sde.SDE(nd.System("x' = -x", observe="x", process_noise={"x": "s"}), {"s": 1}),
     ],
-    ids=["model", "analysis", "langevin", "map", "ode"],
+    ids=["model", "analysis", "langevin", "map", "ode", "sde"],
 )
 def test_every_family_simulates(command, tmp_path, make):
     make().save(saved := tmp_path / "saved.json")

@@ -3,6 +3,7 @@ import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy import signal
 from statsmodels.regression.linear_model import burg, yule_walker
 from statsmodels.tsa.arima.model import ARIMA
 
@@ -27,6 +28,16 @@ def test_gaps_do_not_bias_an_autoregression(method):
     fit = nd.fit_ar(y, 2, method)
     np.testing.assert_allclose(fit.model.ar, [1.2, -0.5], atol=0.03)
     assert np.array_equal(np.isnan(fit.residuals), np.isnan(y) | (np.arange(len(y)) < 2))
+
+
+@pytest.mark.parametrize("order", [None, 12])
+def test_filtered_data_keep_their_precision(order):
+    sections = signal.butter(4, [1, 35], "band", fs=256, output="sos")
+    y = signal.sosfiltfilt(sections, np.random.default_rng(0).standard_normal(4000))[1000:3000]
+    fit = nd.fit_ar(y, order)
+    plain = signal.lfilter(np.append(1, -fit.model.ar), 1, y - fit.model.mean)
+    assert np.std((fit.residuals - plain)[fit.order :]) < 0.01 * fit.params["sigma"]
+    assert sum(mode.rms**2 for mode in fit.modes) == pytest.approx(y.var(), rel=1e-3)
 
 
 def test_too_many_gaps_for_the_order_are_refused():

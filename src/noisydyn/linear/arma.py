@@ -10,11 +10,11 @@ import numpy as np
 from noisydyn.core.door import as_signal, standardize
 from noisydyn.core.errors import InputError, check_count
 from noisydyn.core.types import Array, Data
-from noisydyn.filters import kalman, kalman_score
+from noisydyn.filters import kalman_score
 from noisydyn.fitting.errors import covariance
 from noisydyn.fitting.optimize import Optimum, Score, maximize
 from noisydyn.linear.ar import ARMAFit, arma_parameters, burg_reflections
-from noisydyn.linear.arma_model import ARMA, companion, from_reflections
+from noisydyn.linear.arma_model import ARMA, lattice, from_reflections
 from noisydyn.linear.poles import STEP, neighbours
 from noisydyn.linear.search import Search, richest_part
 
@@ -93,7 +93,7 @@ def _climb(p: int, z: Array, start: Array, iterations: int = 200) -> Optimum:
 def _score(p: int, z: Array, ones: Array, x: Array) -> Score:
     """The mean enters as the direct gain of a constant input."""
     ar, ma, log_variance, mean = _unpack(p, neighbours(x))
-    A, Q, C = companion(ar, ma, np.exp(log_variance))
+    A, Q, C = lattice(ar, ma, np.exp(log_variance))
     count, size, _ = A.shape
     R, B, spans = np.zeros((count, 1)), np.zeros((count, size, 1)), np.tile([0, size], (size, 1))
     systems = kalman_score.Systems(A, Q, C, R, B, mean.copy(), spans)
@@ -120,8 +120,11 @@ def _starts(z: Array, p: int, q: int) -> Iterator[Array]:
 
 
 def _impulse_response(ar: Array, length: int) -> Array:
-    A, _, C = companion(ar[None], np.zeros((1, 0)), np.ones(1))
-    return kalman.respond(A[0], C[0].T, C[0], np.eye(length, 1), np.zeros(len(ar)))[:, 0]
+    response = np.zeros(len(ar) + length)
+    response[len(ar)] = 1
+    for t in range(1, length):
+        response[len(ar) + t] = response[t : len(ar) + t] @ ar[::-1]
+    return response[len(ar) :]
 
 
 def _reflections(ar: Array, largest: float) -> Array:

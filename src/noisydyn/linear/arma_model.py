@@ -7,10 +7,9 @@ from typing import Any
 import numpy as np
 
 from noisydyn.core.arrays import as_floats
-from noisydyn.core.errors import check_positive
+from noisydyn.core.errors import InputError, check_positive
 from noisydyn.core.stored import Stored
 from noisydyn.core.types import Array, Data
-from noisydyn.filters.kalman import stationary_covariance
 from noisydyn.fitting.forecast import Forecast
 from noisydyn.linear.model import StateSpace
 from noisydyn.linear.modes import Mode
@@ -39,7 +38,9 @@ class ARMA(Stored):
     @cached_property
     def state_space(self) -> StateSpace:
         """The same process in state space form."""
-        A, Q, C = companion(self.ar[None], self.ma[None], np.array([self.variance]))
+        A, Q, C = lattice(self.ar[None], self.ma[None], np.array([self.variance]))
+        if not np.isfinite(C).all():
+            raise InputError("The AR part has a root on or outside the unit circle. Damp it.")
         return StateSpace(A[0], Q[0], C[0], 0.0, self.fs, self.mean)
 
     @cached_property
@@ -49,11 +50,10 @@ class ARMA(Stored):
             return self.state_space.modes
         x = neighbours(np.concatenate([self.ar, self.ma, [0.0]]))
         order = len(self.ar)
-        A, Q, C = companion(x[:, :order], x[:, order:-1], self.variance * np.exp(x[:, -1]))
-        P = stationary_covariance(A, Q)
-        if not np.isfinite(P).all():  # a pole so near the unit circle that a nudge crosses it
+        A, _, C = lattice(x[:, :order], x[:, order:-1], self.variance * np.exp(x[:, -1]))
+        if not np.isfinite(C).all():  # a pole so near the unit circle that a nudge crosses it
             return self.state_space.modes
-        return modes_of(A, P, C, self.fs, self.covariance)
+        return modes_of(A, np.eye(A.shape[1]), C, self.fs, self.covariance)
 
     def log_likelihood(self, y: Data) -> float:
         """The exact log-density of the valid samples."""
@@ -86,19 +86,32 @@ class ARMA(Stored):
         return 2 * self.variance / self.fs * np.abs(transfer) ** 2
 
 
-def companion(ar: Array, ma: Array, variance: Array) -> tuple[Array, Array, Array]:
-    """A, Q and C for a stack of processes. The state is the recent past of the AR part."""
+def lattice(ar: Array, ma: Array, variance: Array) -> tuple[Array, Array, Array]:
+    """A, Q and C for a stack of processes; not finite for an unstable one.
+
+    The states are the AR part's backward prediction errors, which are uncorrelated and scaled to
+    unit variance. The past samples themselves would lose all precision on filtered data.
+    """
     count, size = len(ar), max(ar.shape[1], ma.shape[1] + 1)
-    A, Q, C = (
-        np.zeros((count, size, size)),
-        np.zeros((count, size, size)),
-        np.zeros((count, 1, size)),
-    )
-    A[:] = np.eye(size, k=-1)
-    A[:, 0, : ar.shape[1]] = ar
-    Q[:, 0, 0] = variance
-    C[:, 0, 0], C[:, 0, 1 : ma.shape[1] + 1] = 1, ma
-    return A, Q, C
+    terms, weights = np.zeros((2, count, size))
+    terms[:, : ar.shape[1]], weights[:, 0], weights[:, 1 : ma.shape[1] + 1] = ar, 1, ma
+    # A row gives a state from the last states and, in its final column, the innovation.
+    rows, scale = np.zeros((count, size + 1, size + 1)), np.sqrt(variance)
+    forward = rows[:, 0]
+    forward[:, size] = 1
+    with np.errstate(all="ignore"):
+        for i in range(size - 1, -1, -1):
+            k = terms[:, i : i + 1]
+            rest = np.sqrt(1 - k * k)
+            rows[:, i + 1] = -k * forward
+            forward *= rest
+            rows[:, i + 1, i], forward[:, i] = rest[:, 0], k[:, 0]
+            terms[:, :i] = (terms[:, :i] + k * terms[:, :i][:, ::-1]) / rest**2
+            weights[:, :i] += weights[:, i : i + 1] * terms[:, :i][:, ::-1]
+            scale = scale / rest[:, 0]
+            weights[:, i] *= scale
+    kick = rows[:, :size, size:]
+    return rows[:, :size, :size].copy(), kick * kick.mT, weights[:, None]
 
 
 def from_reflections(reflections: Array) -> Array:

@@ -73,10 +73,13 @@ def projection(A: Array, mode: Mode, fs: float) -> Array:
 def _decompose(A: Array, P: Array, C: Array) -> tuple[np.ndarray, Array]:
     """The poles, and each one's term in the partial fractions of the channels' covariance."""
     poles, vectors = np.linalg.eig(A)
-    if np.abs(np.linalg.det(vectors)).min() < 1e-12 and np.linalg.cond(vectors).max() > 1e12:
+    if np.linalg.cond(vectors[0]) > 1e12:
         # A repeated pole has too few eigenvectors. Split it by a little more than rounding.
         poles, vectors = np.linalg.eig(A + np.diag(np.linspace(0, _WHITE, A.shape[1])))
-    right = np.linalg.pinv(vectors, rcond=1e-15) @ P @ C.mT
+    try:
+        right = np.linalg.solve(vectors, P @ C.mT)
+    except np.linalg.LinAlgError:
+        right = np.linalg.pinv(vectors) @ P @ C.mT
     return poles.astype(complex), np.einsum("sjp,spk->spjk", C @ vectors, right).real
 
 

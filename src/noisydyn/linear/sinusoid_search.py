@@ -132,8 +132,8 @@ def _candidates(residuals: Array) -> list[tuple[float, Array]]:
     errors, count = np.where(valid, residuals, 0.0), np.count_nonzero(valid)
     variance, first = errors @ errors / count + _ROUNDING, int(np.argmax(valid))
     waves, decays = [], []
-    for rate in [0.0, *np.geomspace(2, length / 2, max(int(math.log(length, 2.5)), 2))]:
-        part = slice(min(length, first + int(5 * length / rate) if rate else length))
+    for rate in [-8.0, -2.0, 0.0, *np.geomspace(2, length / 2, max(int(math.log(length, 2.5)), 2))]:
+        part = slice(min(length, first + int(5 * length / rate) if rate > 0 else length))
         if rate * first > 20 * length:  # it would have died out before the first sample
             continue
         weights = np.exp(np.arange(part.stop) * (-rate / length)) * valid[part]
