@@ -95,7 +95,7 @@ def grid_of(times: Array, slots: np.ndarray) -> Grid | None:
     missing = slots[-1] + 1 - len(slots)
     if not missing:
         return Grid(step, None, scatter, tuple(notes))
-    gaps = counted(np.count_nonzero(slots[1:] > slots[:-1] + 1), "gap")
+    gaps = counted(np.count_nonzero(slots[1:] - slots[:-1] > 1), "gap")
     notes.append(f"The clock skips {counted(missing, 'sample')} in {gaps}, kept as missing.")
     return Grid(step, slots.astype(np.intp, copy=False), scatter, tuple(notes))
 

@@ -10,6 +10,7 @@ from noisydyn.core.clock import Timing
 from noisydyn.core.columns import Column
 from noisydyn.core.errors import InputError
 from noisydyn.core.recording import Recording
+from noisydyn.core.stamps import is_stamp
 from noisydyn.core.table import tabulate
 from noisydyn.core.types import Array
 from noisydyn.io.cells import COMMENT, Kind, kind_of, to_column
@@ -73,7 +74,9 @@ def _sample_rows(cells: list[np.ndarray], layout: Layout) -> slice | np.ndarray:
     keep = np.ones(stop, bool)
     if stop > 4 and empty[1:stop:2].all():
         keep[1::2] = False  # double spacing, as doubled line ends leave
-    if cells[0].dtype.kind == "O":
+    # Dates are always text, so among them a comment shows by the numbers that it lacks.
+    whole = cells[-1].dtype.kind == "f" and not np.isnan(cells[-1]).any()
+    if cells[0].dtype.kind == "O" and not (whole and is_stamp(str(cells[0][0]))):
         name = layout.names[0]
         for row in np.flatnonzero(
             np.isin(cells[0][:stop].astype("U1"), [*"#%/;!`", name[:1] or "#"])

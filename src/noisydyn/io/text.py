@@ -40,7 +40,8 @@ def read_text(path: Path, timing: Timing) -> Recording:
             return from_rows(list(map(list, zip(*rows, strict=True))), timing)
         layout = text_layout(lines)
         check_size(channels=len(layout.names))
-        return from_cells(_parse(path, stream, layout), layout, timing)
+        padded = any(re.search(r"(^|[,;|\t]) +[^-\d ]", line) for line in lines[layout.first :])
+        return from_cells(_parse(path, stream, layout, padded), layout, timing)
 
 
 def open_text(path: Path) -> io.TextIOWrapper:
@@ -91,7 +92,7 @@ def _lies_sideways(lines: Sequence[str], separator: str) -> bool:
     )
 
 
-def _parse(path: Path, stream: io.TextIOWrapper, layout: Layout) -> list[np.ndarray]:
+def _parse(path: Path, stream: io.TextIOWrapper, layout: Layout, padded: bool) -> list[np.ndarray]:
     """Each column, as floats where all of it is numbers and as objects otherwise."""
     import pandas as pd
 
@@ -107,7 +108,7 @@ def _parse(path: Path, stream: io.TextIOWrapper, layout: Layout) -> list[np.ndar
                 header=None,
                 names=list(range(width)),
                 skip_blank_lines=False,
-                skipinitialspace=True,
+                skipinitialspace=padded,  # it slows the parser
             )
         except pd.errors.ParserError as error:
             longer = re.search(r"Expected \d+ fields in line \d+, saw (\d+)", str(error))
