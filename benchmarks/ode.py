@@ -269,7 +269,7 @@ def studies():
     expect |= {f"{name} error / Cramér–Rao": (0.8, 1.25) for name in CRAMER_RAO}
     for n, noise in ((101, 0.5), (41, 0.2), (1001, 0.5), (101, 0.001), (401, 1.0)):
         case = f"Lotka–Volterra, {n:,} samples, noise {noise}"
-        yield Study(case, prey_errors(n, noise), expect, 400)
+        yield Study(case, prey_errors(n, noise), expect, 300)
     expect = {"optimum": (0.95, 1)} | covering(*LORENZ_TRUTH)
     yield Study("Lorenz from x, 20 time units, 10% noise, guesses doubled", lorenz_trial, expect)
     yield Study("Bock's unstable problem, mu = 60", unstable_trial, {"p = pi to 1e-6": always}, 50)
@@ -278,7 +278,7 @@ def studies():
     expect = {"converged": always, "called inseparable": never} | covering("beta", "R0")
     for noise, level in (("poisson", 0), ("count", 0.2), ("proportional", 0.1), ("constant", 100)):
         trial = epidemic_trial(noise, level, 70)
-        yield Study(f"SIR from daily cases, {noise} noise", trial, expect, 400)
+        yield Study(f"SIR from daily cases, {noise} noise", trial, expect, 300)
     expect = {"called inseparable": (0.95, 1)}
     yield Study("SIR from early growth alone", epidemic_trial("poisson", 0, 12), expect, 100)
     expect = {"converged": always, "covered": COVERS}

@@ -25,10 +25,11 @@ def address(system: System, part: str, *, slopes: bool = False) -> int:
     later blocks are the derivatives by each constant.
     """
     key = f"{part} {slopes} {system.key}"
-    return int(compiled(key, lambda: _write(system, part, slopes), _SIGNATURE).address)
+    return int(compiled(key, lambda: source(system, part, slopes=slopes), _SIGNATURE).address)
 
 
-def _write(system: System, part: str, slopes: bool) -> str:
+def source(system: System, part: str, *, slopes: bool) -> str:
+    """The Python that ``address`` compiles."""
     from noisydyn.equations.symbolic import assignments, expression, symbol
 
     written: Sequence[Tree] = getattr(system, part)

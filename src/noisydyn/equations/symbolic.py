@@ -24,22 +24,27 @@ _BUILD: dict[str, Any] = {name: getattr(sympy, name) for name in trees.UNARY if 
 }
 
 
-# SymPy's own Heaviside, Abs and Max reason about complex values, slowly, and refuse some.
-class step(sympy.Function):
+class _Own(sympy.Function):
+    """SymPy's own Heaviside, Abs and Max reason about complex values, slowly, and refuse some."""
+
+    is_number = False  # so that it is printed, never evaluated
+
+
+class step(_Own):
     """1 from zero upwards, and 0 below."""
 
     def fdiff(self, argindex: int = 1) -> Any:
         return sympy.S.Zero
 
 
-class magnitude(sympy.Function):
+class magnitude(_Own):
     """The absolute value of a real number."""
 
     def fdiff(self, argindex: int = 1) -> Any:
         return 2 * step(self.args[0]) - 1
 
 
-class larger(sympy.Function):
+class larger(_Own):
     """The larger of two real numbers."""
 
     def fdiff(self, argindex: int = 1) -> Any:
@@ -47,7 +52,7 @@ class larger(sympy.Function):
         return first if argindex == 1 else 1 - first
 
 
-class power(sympy.Function):
+class power(_Own):
     """A power with any exponent, whose slopes stay finite at zero, as a Hill term needs."""
 
     def fdiff(self, argindex: int = 1) -> Any:

@@ -5,7 +5,8 @@ segments enter as linearised constraints, so the path may be broken until the en
 """
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -15,6 +16,7 @@ from noisydyn.fitting import shooting_kernels as kernels
 
 FLAT = 1e-6  # a direction in which the residuals change less than this, relatively, is flat
 _LEAST_DAMPING = FLAT**2
+_CORRECTIONS = 3  # of a step that fails, before it is shortened
 _CLOSED = 1e-6  # a gap that counts as closed, relative to its state's scale
 _PATIENCE = 12  # steps that leave the cost where it was, after which it is at its optimum
 
@@ -33,7 +35,7 @@ class Segments(NamedTuple):
     sweep: Callable[[Array, Array], Sweep | None]
     first_row: Array  # (segments + 1,) int64: segment k has rows first_row[k]:first_row[k + 1]
     joined: Mask  # (segments,): whether a segment must end at the next node; never the last
-    scale: Array  # (n,): each state's typical variation
+    scale: Array  # (n,) or (segments, n): each state's typical variation
     lower: Array  # (q,): bounds of θ
     upper: Array
     floor: float = 0.0  # the size of a residual that is only numerical error
@@ -52,21 +54,31 @@ class Solution(NamedTuple):
 class Uncertainty(NamedTuple):
     """Covariances for residuals of variance one. Flat directions get a huge variance."""
 
-    theta: Array  # (q, q)
+    root: Array  # (q, q): θ's covariance is this times its transpose
     flat: Mask  # (q,): the parameters that take part in a flat direction
     blocks: Array
 
+    @property
+    def theta(self) -> Array:
+        """The covariance of θ."""
+        return self.root @ self.root.T
+
     def joint(self) -> Array:
-        """The covariance of each node together with θ: (segments, n + q, n + q)."""
+        """The covariance of each node together with θ: (segments, n + q, n + q).
+
+        What θ contributes is carried as a root: under chaos its square would lose every digit.
+        """
         count, n, width = self.blocks.shape
         inverse = np.linalg.inv(self.blocks[:, :, :n])
-        carry, own = -inverse @ self.blocks[:, :, n:-1], inverse @ inverse.transpose(0, 2, 1)
-        joint = np.zeros((count + 1, width - n - 1, width - n - 1))
-        joint[:, n:, n:] = self.theta
+        carry = -inverse @ self.blocks[:, :, n:-1]
+        roots = np.zeros((count + 1, width - n - 1, len(self.root)))
+        roots[:, n:] = self.root
+        own = np.append(inverse @ inverse.mT, np.zeros((1, n, n)), axis=0)
         for k in reversed(range(count)):
-            mixed = carry[k] @ joint[k + 1]
-            joint[k, :n, :n] = mixed @ carry[k].T + own[k]
-            joint[k, :n, n:], joint[k, n:, :n] = mixed[:, n:], mixed[:, n:].T
+            roots[k, :n] = carry[k] @ roots[k + 1]
+            own[k] += carry[k, :, :n] @ own[k + 1] @ carry[k, :, :n].T
+        joint = roots @ roots.mT
+        joint[:, :n, :n] += own
         return joint[:-1]
 
 
@@ -78,13 +90,21 @@ class _Step(NamedTuple):
     left: Array  # the gaps that the step should leave
     weight: float
     penalty: float
+    shift: Array  # the change that it should make to the residuals
     slope: float
     curvature: float
     length: float  # squared, in the norm of the damping
     variance: float
 
-    def merit(self, cost: float, gaps: Array) -> float:
-        return cost + kernels.gap_cost(gaps, self.left, self.weight, self.penalty)
+    def merit(self, at: "_Point") -> float:
+        return at.sweep.cost + kernels.gap_cost(at.gaps, self.left, self.weight, self.penalty)
+
+
+class _Point(NamedTuple):
+    nodes: Array
+    theta: Array
+    sweep: Sweep
+    gaps: Array  # scaled
 
 
 def solve(
@@ -104,48 +124,51 @@ def solve(
     segment's data. A finite ``ratio`` limits the factor by which a parameter changes in one step,
     and so keeps its sign. ``tolerance`` is a squared step, in standard errors.
     """
-    path, here = [(nodes, theta)], segments.sweep(nodes, theta)
+    segments = segments._replace(scale=segments.scale + np.zeros_like(nodes))
+    path, here = [(nodes, theta)], _point(segments, nodes, theta)
     if here is None:
         return Solution(nodes, theta, None, False, path)
-    gaps, costs = _gaps(segments, here, nodes), [here.cost]
+    costs, rigid = [here.sweep.cost], stiffness == math.inf
     with np.errstate(all="ignore"):
         for _ in range(iterations):
-            step = _step(segments, here, gaps, theta, stiffness, ratio, damping)
+            newton = partial(_step, segments, stiffness, ratio, damping)
+            step = newton(here)
             if not math.isfinite(step.slope + step.curvature):
                 break
-            negligible = tolerance * step.variance + len(here.rows) * segments.floor**2
+            negligible = tolerance * step.variance + len(here.sweep.rows) * segments.floor**2
             small = max(step.curvature, -step.slope) <= negligible
-            if small and stiffness == math.inf and damping > _LEAST_DAMPING:
+            if small and rigid and damping > _LEAST_DAMPING:
                 damping = _LEAST_DAMPING  # only an undamped step shows an optimum
                 continue
             # At a fold or on an endless ridge, steps keep promising what the cost never gives.
             level = len(costs) > _PATIENCE and np.ptp(costs[-_PATIENCE:]) <= 100 * negligible
-            if (small or level) and (stiffness < math.inf or np.abs(gaps).max() <= _CLOSED):
-                return Solution(nodes, theta, here, True, path)
-            costs.append(here.cost)
-            if found := _line_search(segments, nodes, theta, here, gaps, step):
-                nodes, theta, here, gaps, share, gain = found
-                path.append((nodes, theta))
+            if (small or level) and (not rigid or _closed(segments, here.gaps, step)):
+                return Solution(*here[:3], True, path)
+            costs.append(here.sweep.cost)
+            if found := _line_search(segments, here, step, newton):
+                here, share, gain = found
+                path.append((here.nodes, here.theta))
                 damping = _next_damping(damping, step, share, gain)
             elif damping < 1:
                 damping = max(1e3 * damping, 1e-8)
             else:
                 break
-    return Solution(nodes, theta, here, False, path)
+    return Solution(*here[:3], False, path)
 
 
 def uncertainty(segments: Segments, nodes: Array, sweep: Sweep) -> Uncertainty:
     """The covariance of the parameters and nodes at an optimum."""
-    n, q = nodes.shape[1], len(segments.lower)
-    sizes, balance = kernels.column_sizes(sweep.rows, sweep.links, segments.joined, segments.scale)
-    sizes[n:][sizes[n:] == 0] = 1.0
-    weight, gaps = balance * _rigid(len(nodes)), np.zeros_like(nodes)
-    problem = sweep.rows, segments.first_row, sweep.links, gaps, segments.joined, segments.scale
-    blocks, reduced = kernels.eliminate(*problem, weight, FLAT / 10 * sizes)
-    _, values, directions = np.linalg.svd(reduced[:, :q] / sizes[n:])
-    root = directions.T / values / sizes[n:, None]
+    (_, rows, links), (_, first_row, joined, *_) = sweep, segments
+    gaps = np.zeros_like(nodes)
+    scale = segments.scale + gaps
+    sizes, balance = kernels.column_sizes(rows, first_row, links, joined, scale)
+    sizes[sizes == 0] = 1.0
+    weights = balance * _rigid(len(nodes)), FLAT / 10, sizes, balance
+    blocks, reduced = kernels.eliminate(rows, first_row, links, gaps, joined, scale, *weights)
+    _, values, directions = np.linalg.svd(reduced[:, :-1] / sizes)
+    root = directions.T / values / sizes[:, None]
     flat = (directions[values < FLAT] ** 2).sum(axis=0) > 1e-6
-    return Uncertainty(root @ root.T, flat, blocks)
+    return Uncertainty(root, flat, blocks)
 
 
 def _rigid(count: int) -> float:
@@ -153,52 +176,82 @@ def _rigid(count: int) -> float:
     return 1e6 * max(1.0, math.sqrt(count / 100))
 
 
-def _gaps(segments: Segments, sweep: Sweep, nodes: Array) -> Array:
-    return kernels.scaled_gaps(sweep.links, nodes, segments.joined, segments.scale)
+def _closed(segments: Segments, gaps: Array, step: _Step) -> bool:
+    """Whether the gaps are small, and closing them would not change the cost."""
+    owed = step.weight**2 * abs(np.vdot(step.left, gaps - step.left))
+    blur = segments.floor * math.sqrt(step.variance * segments.first_row[-1])
+    return bool(np.abs(gaps).max() <= _CLOSED and owed <= 1e-4 * step.variance + 3 * blur)
 
 
-def _step(
-    segments: Segments,
-    sweep: Sweep,
-    gaps: Array,
-    theta: Array,
-    stiffness: float,
-    ratio: float,
-    damping: float,
-) -> _Step:
-    stiffness = min(stiffness, _rigid(len(gaps)))
-    problem = sweep.rows, segments.first_row, sweep.links, gaps, segments.joined, segments.scale
-    box = theta, segments.lower, segments.upper, float(ratio)
-    *found, variance = kernels.newton_step(*problem, *box, float(stiffness), damping)
-    return _Step._make((*found, max(variance, segments.floor**2)))
+def _point(segments: Segments, nodes: Array, theta: Array) -> _Point | None:
+    theta = np.minimum(np.maximum(theta, segments.lower), segments.upper)
+    if (sweep := segments.sweep(nodes, theta)) is None:
+        return None
+    gaps = kernels.scaled_gaps(sweep.links, nodes, segments.joined, segments.scale)
+    return _Point(nodes, theta, sweep, gaps)
+
+
+def _step(segments: Segments, stiffness: float, ratio: float, damping: float, at: _Point) -> _Step:
+    (_, theta, (_, rows, links), gaps), (_, first_row, joined, scale, lower, upper, floor) = (
+        at,
+        segments,
+    )
+    settings = float(ratio), float(min(stiffness, _rigid(len(gaps)))), damping
+    problem = rows, first_row, links, gaps, joined, scale
+    *found, variance = kernels.newton_step(*problem, theta, lower, upper, *settings)
+    return _Step._make((*found, max(variance, floor**2)))
 
 
 def _line_search(
-    segments: Segments, nodes: Array, theta: Array, here: Sweep, gaps: Array, step: _Step
-) -> tuple[Array, Array, Sweep, Array, float, float] | None:
+    segments: Segments, here: _Point, step: _Step, newton: Callable[[_Point], _Step]
+) -> tuple[_Point, float, float] | None:
     """The new point, the share of the step taken, and its gain as a share of the promised one."""
-    before, share = step.merit(here.cost, gaps), 1.0
+    before, share = step.merit(here), 1.0
     # What numerical error alone can do to the cost.
-    blur = 0.01 * segments.floor * math.sqrt(step.variance * len(here.rows)) + 1e-14 * abs(before)
+    blur = 0.01 * segments.floor * math.sqrt(step.variance * len(here.sweep.rows))
+    blur += 1e-14 * abs(before)
     while share > 1e-4:
-        moved = nodes + share * step.moves
-        tried = np.minimum(np.maximum(theta + share * step.theta, segments.lower), segments.upper)
-        shorter = 0.25
-        if (sweep := segments.sweep(moved, tried)) is not None:
-            opened = _gaps(segments, sweep, moved)
-            change = step.merit(sweep.cost, opened) - before
-            promised = share * step.slope + share**2 * step.curvature / 2
+        falling, change = share * step.slope, math.inf
+        promised = falling + share**2 * step.curvature / 2
+        for trial in _trials(segments, here, step, share, newton):
+            if not step.merit(trial) - before < change:
+                break
+            change = step.merit(trial) - before
             if change <= 0.1 * promised + blur:
-                return moved, tried, sweep, opened, share, change / promised
-            if math.isfinite(change):  # the minimum of a parabola
-                shorter = min(max(step.slope * share / (step.slope * share - change) / 2, 0.2), 0.6)
-        share *= shorter
+                return trial, share, change / promised if promised else 1.0
+        # To the minimum of a parabola.
+        share *= min(max(falling / (falling - change) / 2, 0.25), 0.6) if change > falling else 0.25
     return None
+
+
+def _trials(
+    segments: Segments, here: _Point, step: _Step, share: float, newton: Callable[[_Point], _Step]
+) -> Iterator[_Point]:
+    """A share of the step, and then Bock's simplified steps, which reuse the slopes.
+
+    These take out what the linearisation missed, so that a long step follows a curved valley.
+    """
+    trial = _point(segments, here.nodes + share * step.moves, here.theta + share * step.theta)
+    for _ in range(_CORRECTIONS):
+        if trial is None:
+            return
+        yield trial
+        rows, gaps = (
+            here.sweep.rows.copy(),
+            trial.gaps - here.gaps + share * (here.gaps - step.left),
+        )
+        rows[:, -1] = trial.sweep.rows[:, -1] - rows[:, -1] - share * step.shift
+        bend = newton(trial._replace(sweep=here.sweep._replace(rows=rows), gaps=gaps))
+        if not bend.length < step.length * share**2:  # the natural monotonicity test
+            return
+        trial = _point(segments, trial.nodes + bend.moves, trial.theta + bend.theta)
+    if trial:
+        yield trial
 
 
 def _next_damping(damping: float, step: _Step, share: float, gain: float) -> float:
     """Less after a good step. After a poor one, enough to have shortened it as was needed."""
     if share == 1 and gain > 0.3:
         return max(damping * (0.1 if gain > 0.7 else 0.5), _LEAST_DAMPING)
-    needed = step.curvature / step.length * min(1 / share - 0.5, 10.0)
+    needed = step.curvature / (step.length or 1.0) * min(1 / share - 0.5, 10.0)
     return min(max(2 * damping, 0.1 * needed), 1e4)

@@ -11,6 +11,7 @@ import numpy as np
 from noisydyn.core.jit import jit
 from noisydyn.core.types import Array, Mask
 
+_TRUSTED = 0.2  # the size of a scaled gap up to which its multiplier is believed
 _PENALTY = 3.0  # how much a gap may count in the line search, beside the data of one segment
 
 
@@ -28,33 +29,43 @@ def newton_step(
     ratio: float,
     stiffness: float,
     damping: float,
-) -> tuple[Array, Array, Array, float, float, float, float, float, float]:
+) -> tuple[Array, Array, Array, float, float, Array, float, float, float, float]:
     """The fields of ``shooting._Step``."""
     (count, n), q = gaps.shape, len(theta)
-    sizes, balance = column_sizes(rows, links, joined, scale)
-    weight, penalty = balance * stiffness, balance**2 * min(stiffness**2, _PENALTY)
-    held, down, up = np.empty(n + q), np.empty(q), np.empty(q)
-    for j in range(n + q):
-        held[j] = math.sqrt(damping) * sizes[j]
+    sizes, balance = column_sizes(rows, first_row, links, joined, scale)
+    weight = balance * stiffness
+    down, up = np.empty(q), np.empty(q)
     for j in range(q):
         down[j], up[j] = lower[j] - theta[j], upper[j] - theta[j]
         if theta[j] != 0.0 and ratio < math.inf:
             shrunk, grown = theta[j] * (1 / ratio - 1), theta[j] * (ratio - 1)
             down[j], up[j] = max(down[j], min(shrunk, grown)), min(up[j], max(shrunk, grown))
-    blocks, reduced = eliminate(rows, first_row, links, gaps, joined, scale, weight, held)
+    blocks, reduced = eliminate(
+        rows, first_row, links, gaps, joined, scale, weight, math.sqrt(damping), sizes, balance
+    )
     step = bounded_step(reduced, down, up)
     moves = node_steps(blocks, step)
-    left, squares, slope, curvature = predict(rows, first_row, links, joined, scale, moves, step)
-    length = 0.0
+    shift, left = predict(rows, first_row, links, joined, scale, moves, step)
+    squares = slope = curvature = 0.0
+    for r in range(len(rows)):
+        squares += rows[r, n + q] ** 2
+        slope += rows[r, n + q] * shift[r]
+        curvature += shift[r] ** 2
+    length = closing = largest = 0.0
     for j in range(q):
-        length += (step[j] * sizes[n + j]) ** 2
+        length += (step[j] * sizes[j]) ** 2
     for k in range(count):
         for i in range(n):
             change, left[k, i] = left[k, i], left[k, i] + gaps[k, i]
-            slope += change * (weight**2 * left[k, i] - penalty * change)
-            curvature += penalty * change**2
-            length += (moves[k, i] * sizes[i]) ** 2
-    return moves, step, left, weight, penalty, slope, curvature, length, squares / max(len(rows), 1)
+            slope += weight**2 * left[k, i] * change
+            closing += change**2
+            largest = max(largest, abs(left[k, i]))
+            length += (moves[k, i] * balance / scale[k, i]) ** 2
+    # The multipliers reward a gap of the right sign, so the penalty must outgrow them in time.
+    penalty = min(max(_PENALTY * balance**2, weight**2 * largest / _TRUSTED), weight**2)
+    slope, curvature = slope - penalty * closing, curvature + penalty * closing
+    variance = squares / max(len(rows), 1)
+    return moves, step, left, weight, penalty, shift, slope, curvature, length, variance
 
 
 @jit
@@ -95,29 +106,31 @@ def eliminate(
     joined: Mask,
     scale: Array,
     weight: float,
-    damping: Array,
+    damping: float,
+    sizes: Array,
+    balance: float,
 ) -> tuple[Array, Array]:
     """Triangular rows for each node, in [its step, the next node's, θ's, 1], and for θ alone.
 
-    ``damping`` is the weight of a row that asks each state, then each θ, to stay where it is.
+    ``damping`` weighs rows that ask each unknown to stay, on the scales of ``column_sizes``.
     """
     count, n, width = links.shape
     blocks = np.empty((count, n, n + width))
     work, row = np.zeros((n + width - 1, n + width)), np.zeros(n + width)
     data, short = np.zeros((width - 1, width)), np.zeros(width)
     for i in range(n, width - 1):
-        work[n + i, n + i] = damping[i]
+        work[n + i, n + i] = damping * sizes[i - n]
     for k in range(count):
         for i in range(width - 1):
             for j in range(width):
-                data[i, j] = damping[i] if i == j and i < n else 0.0
+                data[i, j] = damping * balance / scale[k, i] if i == j and i < n else 0.0
         for r in range(first_row[k], first_row[k + 1]):
             for j in range(width):
                 short[j] = rows[r, j]
             _absorb(data, short)
         for i in range(width - 1 + n * joined[k]):
             link = i - (width - 1)
-            factor = weight / scale[max(link, 0)]
+            factor = weight / scale[k + 1, link] if link >= 0 else 0.0
             for j in range(width):
                 row[j if j < n else n + j] = data[i, j] if link < 0 else factor * links[k, link, j]
             for j in range(n):
@@ -219,11 +232,10 @@ def predict(
     scale: Array,
     moves: Array,
     step: Array,
-) -> tuple[Array, float, float, float]:
-    """A step's change of the gaps, and with its change d of the residuals r: r·r, r·d and d·d."""
+) -> tuple[Array, Array]:
+    """How a step changes the residuals and the gaps, to first order."""
     count, n, width = links.shape
-    change, full = np.zeros((count, n)), np.empty(width - 1)
-    squares = cross = moved = 0.0
+    shift, change, full = np.empty(len(rows)), np.zeros((count, n)), np.empty(width - 1)
     for j in range(len(step)):
         full[n + j] = step[j]
     for k in range(count):
@@ -233,15 +245,13 @@ def predict(
             total = 0.0
             for j in range(width - 1):
                 total += rows[r, j] * full[j]
-            squares += rows[r, width - 1] ** 2
-            cross += rows[r, width - 1] * total
-            moved += total * total
+            shift[r] = total
         for i in range(n * joined[k]):
             total = -moves[k + 1, i]
             for j in range(width - 1):
                 total += links[k, i, j] * full[j]
-            change[k, i] = total / scale[i]
-    return change, squares, cross, moved
+            change[k, i] = total / scale[k + 1, i]
+    return shift, change
 
 
 @jit
@@ -251,25 +261,28 @@ def scaled_gaps(links: Array, nodes: Array, joined: Mask, scale: Array) -> Array
     gaps = np.zeros((count, n))
     for k in range(count):
         for i in range(n * joined[k]):
-            gaps[k, i] = (links[k, i, width - 1] - nodes[k + 1, i]) / scale[i]
+            gaps[k, i] = (links[k, i, width - 1] - nodes[k + 1, i]) / scale[k + 1, i]
     return gaps
 
 
 @jit
-def column_sizes(rows: Array, links: Array, joined: Mask, scale: Array) -> tuple[Array, float]:
-    """How strongly each unknown acts within a segment, and the weight of a gap that matches it."""
+def column_sizes(
+    rows: Array, first_row: Array, links: Array, joined: Mask, scale: Array
+) -> tuple[Array, float]:
+    """How strongly each θ acts within segments, and the weight of a gap that matches the data."""
     count, n, width = links.shape
-    sizes, balance = np.zeros(width - 1), 0.0
-    for r in range(len(rows)):
-        for j in range(width - 1):
-            sizes[j] += rows[r, j] ** 2
-    for i in range(n):
-        balance += sizes[i] * scale[i] ** 2 / count
-    balance = balance if balance > 0.0 else 1.0
+    sizes, balance = np.zeros(width - n - 1), 0.0
+    for k in range(count):
+        for r in range(first_row[k], first_row[k + 1]):
+            for j in range(n):
+                balance += (rows[r, j] * scale[k, j]) ** 2
+            for j in range(len(sizes)):
+                sizes[j] += rows[r, n + j] ** 2
+    balance = balance / count if balance > 0.0 else 1.0
     for k in range(count):
         for i in range(n * joined[k]):
-            for j in range(n, width - 1):
-                sizes[j] += balance * (links[k, i, j] / scale[i]) ** 2
-    for j in range(width - 1):
-        sizes[j] = math.sqrt(balance) / scale[j] if j < n else math.sqrt(sizes[j])
+            for j in range(len(sizes)):
+                sizes[j] += balance * (links[k, i, n + j] / scale[k + 1, i]) ** 2
+    for j in range(len(sizes)):
+        sizes[j] = math.sqrt(sizes[j])
     return sizes, math.sqrt(balance)

@@ -82,7 +82,7 @@ def fit_ode(
     """
     check_choice("method", method, METHODS)
     count = None if nodes is None else check_count("nodes", nodes, high=10**6)
-    effort = count, check_count("restarts", restarts, 0), check_count("seed", seed, 0)
+    effort = count, check_count("restarts", restarts, 0, 10**4), check_count("seed", seed, 0)
     system, held = with_formulas(system, fixed)
     data = {"t": t, "fs": fs, "dt": dt, "t0": t0, "inputs": inputs, "doses": doses}
     common = Experiment(y, guess=guess, fixed=held, noise_std=noise_std, **data)

@@ -42,7 +42,7 @@ def failure(found: Search) -> str:
     if not best.solution.converged:
         return (
             "The search stopped before it reached an optimum, as it does where a parameter runs "
-            "off without limit. Give bounds or a closer guess, or fix what the data can't determine."
+            "off without limit. Give bounds or a closer guess, or fix undetermined parameters."
         )
     if strongest > 2 * PATTERN and found.agreeing == 1 < found.starts:
         return (
@@ -54,7 +54,7 @@ def failure(found: Search) -> str:
 
 def _cannot_run(best: Outcome) -> str:
     if best.problem.status == integrators.EXHAUSTED:
-        return "The solution varies too fast to follow. Check the guess and the unit of time."
+        return "The solution varies too fast to follow. Check the guess and the time unit."
     advice = (
         "The equations can't be run from the guess: the solution blows up, divides by zero or "
         "leaves the range of a function. Check the equations and the initial values, or give "

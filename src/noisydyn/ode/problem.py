@@ -18,6 +18,7 @@ from noisydyn.ode.experiments import OdeRecord
 from noisydyn.ode.samples import Samples
 
 ROUGH = 1e-4  # the integrator's tolerance while the path is still broken
+FEWEST_NODES = 20  # enough for a mode that grows by e⁶⁰ over the record
 _ROUNDS = 60  # of noise levels and parameters in turn
 
 
@@ -60,13 +61,36 @@ class Problem:
         self.n, self.width = course.n, course.n + len(unknowns.names) + 1
         self.lower, self.upper = unknowns.lower, unknowns.upper
         self.scale, self._held = np.ones(self.n), np.zeros(self.n, bool)
+        self.measured, self._shares = self._measure()
         # One step's cost grows with the sensitivities that it carries.
         self.step_cost = 20 + self.n * (1 + self.n + len(system.parameters))
         stops = sum(len(course.plan.times) for course in self.courses)
         self._most = self._budget = 100 * stops + 3e7 / self.step_cost
-        self.work, self.limit, self.status = 0.0, math.inf, integrators.FINISHED
         # The work that one search deserves: some seconds, and more for a long record.
-        self.fair_work = 2e8 * math.sqrt(self.step_cost) + 2000 * stops * self.step_cost
+        self.fair_work = 2e8 * math.sqrt(self.step_cost) + 1000 * stops * self.step_cost
+        self.work, self.limit, self.status = 0.0, self.fair_work, integrators.FINISHED
+
+    def _measure(self) -> tuple[Array, Array]:
+        """The nodes as the data show them, NaN for a hidden state, and their share of its scale.
+
+        Under relative noise a gap must be small against the data nearby, over many decades.
+        """
+        system, _, _, samples = self.task
+        nodes = np.full((len(self.joined), self.n), np.nan)
+        shares = np.ones_like(nodes)
+        for (_, own, part), at in zip(self._parts, self.node_times, strict=True):
+            for state, observable in system.measured.items():
+                if not (chosen := samples.picks[own] == observable).any():
+                    continue
+                times, y = samples.times[own][chosen], samples.y[own][chosen]
+                window = np.ones(1 + 2 * min(len(y) // max(len(at), FEWEST_NODES) // 3, 25))
+                smooth = np.convolve(y, window, "same") / np.convolve(1 + 0 * y, window, "same")
+                nodes[part, state] = np.interp(at, times, smooth)
+                if samples.kinds[observable] in (noise.PROPORTIONAL, noise.LOGNORMAL):
+                    shares[part, state] = (
+                        np.interp(at, times, np.abs(y)) / samples.spreads[observable]
+                    )
+        return nodes, shares
 
     def shoot(
         self, nodes: Array, theta: Array, tolerance: float, carried: Mask | None = None
@@ -109,15 +133,17 @@ class Problem:
         each = np.where(samples.kind_of < noise.COUNT, samples.each_level(levels), 0.01)
         quietest = float((each / samples.sizes[samples.picks]).min())
         quietest = quietest if quietest > 0 else 1.0
-        tolerance = min(max(3e-6 * quietest, 1e-11), 1e-7)
+        longer = math.sqrt(max(len(each) / 1000, 1.0))  # errors add up along the record
+        tolerance = max(min(3e-6 * quietest, 1e-7) / longer, 1e-11)
         return tolerance, 3 * tolerance / quietest
 
     def _segments(
         self, kinds: Array, levels: Array, tolerance: float, floor: float
     ) -> shooting.Segments:
         self._budget, sweep = self._most, partial(self._sweep, kinds, levels, tolerance)
+        scale = self.scale * self._shares
         return shooting.Segments(
-            sweep, self.first_row, self.joined, self.scale, self.lower, self.upper, floor
+            sweep, self.first_row, self.joined, scale, self.lower, self.upper, floor
         )
 
     def _sweep(

@@ -61,8 +61,12 @@ class Samples:
             )
             if kind >= noise.COUNT:
                 level = np.sqrt(size + 1 + (level * size) ** 2)
-            elif kind != noise.CONSTANT and len(group):
-                level = level * (size + 0.1 * np.median(size))
+            elif kind == noise.PROPORTIONAL:  # which may bring a sample close to zero
+                level = level * np.maximum(
+                    size, np.maximum(np.roll(size, 1), np.roll(size, -1)) / 10
+                )
+            elif kind == noise.LOGNORMAL:
+                level = level * size
             errors[group] = level
         return errors
 

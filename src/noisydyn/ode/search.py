@@ -3,6 +3,8 @@
 import math
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import cache
+from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
@@ -11,10 +13,14 @@ from noisydyn.core.types import Array
 from noisydyn.fitting import shooting
 from noisydyn.ode import starts
 from noisydyn.ode.problem import Outcome, Problem, Task
+from noisydyn.ode.samples import Samples
 
 RESTARTS = 30
 PATTERN = 2.6  # standard errors by which neighbouring residuals may be alike
 _FEW = 40  # with fewer samples than this for an observable, white residuals prove little
+_LONG = 250  # with more segments than this, the first fifth of a record is fitted first
+_REGULAR = 40  # segments for a long path that is not chaotic, where more only slow the search
+_RATIO = 3.0  # by which a parameter may change in a step while the path is broken
 _SAME = 0.01  # optima whose log-likelihoods differ by less are one
 
 
@@ -25,7 +31,8 @@ class Start(NamedTuple):
     stiffnesses: tuple[float, ...]
     density: float = 1.0  # of the nodes, against the automatic one
     scatter: float = 0.0  # of the guess, in natural logarithms
-    ratio: float = 3.0
+    ratio: float = _RATIO
+    theta: Array | None = None  # in place of the guess
 
 
 class Search(NamedTuple):
@@ -39,35 +46,75 @@ class Search(NamedTuple):
 def shoot_once(task: Task) -> Search:
     """The initial-value approach: one segment for each experiment."""
     problem = Problem(task, [np.array([record.t0]) for record in task.records])
-    problem.limit = problem.fair_work
     return Search(_attempt(problem, Start("all", (math.inf,), ratio=math.inf), None), 1, 1)
 
 
 def search(task: Task, nodes: int | None, restarts: int, seed: int) -> Search:
     """Try starts until one leaves white residuals, or the best optimum keeps coming back."""
-    counts = [nodes or starts.node_count(task, index) for index in range(len(task.records))]
-    problems: dict[float, Problem] = {}
-    rng, scores, best = np.random.default_rng(seed), [], None
-    spent = 0.0
-    for start, _ in zip(_starts(), range(restarts + 1), strict=False):
-        density = 1.0 if nodes else start.density
-        if density not in problems:
-            placed = [
-                starts.node_times(task, i, math.ceil(c * density)) for i, c in enumerate(counts)
-            ]
-            problems[density] = Problem(task, placed)
-        problem = problems[density]
-        allowed = problem.fair_work * max(restarts / RESTARTS, 1.0)
-        problem.work, problem.limit = 0.0, allowed - spent / 2
-        outcome = _attempt(problem, start, rng)
-        spent += problem.work
+    scores, best = [], None
+    for outcome in _outcomes(task, nodes, restarts, seed):
         scores.append(outcome.log_likelihood)
         best = outcome if best is None or _rank(outcome) > _rank(best) else best
         agreeing = sum(abs(score - best.log_likelihood) < _SAME for score in scores)
-        if agreeing >= starts_needed(best) or spent > allowed / min(len(scores), 3):
+        if agreeing >= starts_needed(best):
             break
     assert best is not None
     return Search(best, len(scores), agreeing)
+
+
+def _outcomes(task: Task, nodes: int | None, restarts: int, seed: int) -> Iterator[Outcome]:
+    """The outcome of one start after another, until the work allowed is done."""
+    counts = np.array([nodes or starts.node_count(task, i) for i in range(len(task.records))])
+    planned, rng, spent = list(islice(_starts(), restarts + 1)), np.random.default_rng(seed), 0.0
+    if not nodes and counts.max() > _LONG and (pilot := _pilot(task, restarts, seed)):
+        yield from _extended(_placed(task, counts.clip(max=_REGULAR)), pilot)
+        planned.insert(0, Start("carried", (0.5,), theta=pilot.solution.theta))
+    placed = cache(lambda density: _placed(task, np.ceil(counts * density)))
+    for tried, start in enumerate(planned, 1):
+        problem = placed(1.0 if nodes else start.density)
+        allowed = problem.fair_work * max(restarts / RESTARTS, 1.0)
+        problem.work, problem.limit = 0.0, allowed - spent / 2
+        yield _attempt(problem, start, rng)
+        spent += problem.work
+        if spent > allowed / min(tried, 3):
+            return
+
+
+def _placed(task: Task, counts: Array) -> Problem:
+    return Problem(task, [starts.node_times(task, i, int(count)) for i, count in enumerate(counts)])
+
+
+def _pilot(task: Task, restarts: int, seed: int) -> Outcome | None:
+    """The fit to the beginning. Among thousands of nodes started from noise, one goes astray."""
+    records = []
+    for index, record in enumerate(task.records):
+        times = task.samples.times[task.samples.of(index)]
+        end = times[len(times) // 5]
+        cut = [s.replace(values=np.where(s.times <= end, s.values, np.nan)) for s in record.signals]
+        records.append(replace(record, signals=tuple(cut)))
+    samples = Samples(records, task.samples.kinds)
+    if not 5 * len(task.unknowns.names) < len(samples.y) < len(task.samples.y) / 2:
+        return None
+    shorter = task._replace(records=tuple(records), samples=samples)
+    best = search(shorter, None, restarts, seed).best
+    return best if starts_needed(best) < math.inf else None
+
+
+def _extended(problem: Problem, pilot: Outcome) -> Iterator[Outcome]:
+    """Run the pilot's trajectory on, and fit from there unless chaos takes it off the data."""
+
+    def misfit(samples: Samples, predicted: Array) -> float:
+        return float(
+            np.minimum(np.abs(samples.y - predicted) / samples.spreads[samples.picks], 9).mean()
+        )
+
+    theta = pilot.solution.theta
+    nodes = starts.start_nodes(problem, theta, np.ones(problem.n, bool), 1e-8)
+    if nodes is None:
+        return
+    now = misfit(problem.task.samples, problem.predictions(nodes, theta, pilot.levels))
+    if now < misfit(pilot.problem.task.samples, pilot.predicted) + 0.3:
+        yield _tightened(problem, nodes, theta, [2.0], _RATIO)
 
 
 def _starts() -> Iterator[Start]:
@@ -101,33 +148,39 @@ def starts_needed(best: Outcome) -> float:
 
 
 def _attempt(problem: Problem, start: Start, rng: np.random.Generator | None) -> Outcome:
-    measured = starts.measured_nodes(problem)
-    theta = starts.first_guess(problem, measured)
+    theta = starts.first_guess(problem) if start.theta is None else start.theta
     if start.scatter and rng:
-        theta = _scattered(problem, theta, measured, start.scatter, rng)
-    carried = np.asarray(np.isnan(measured).all(axis=0)) | (start.hidden == "all")
+        theta = _scattered(problem, theta, start.scatter, rng)
+    carried = np.asarray(np.isnan(problem.measured).all(axis=0)) | (start.hidden == "all")
     if start.hidden == "guessed":
         carried &= ~starts.guessed_states(problem.task, problem.n)
     carried[: len(problem.task.system.states)] &= start.hidden != "level"
-    errors = problem.task.samples.rough_errors()
-    nodes = starts.start_nodes(problem, theta, measured, carried)
+    nodes = starts.start_nodes(problem, theta, carried)
     if nodes is None and carried.any():
-        nodes = starts.start_nodes(problem, theta, measured, carried & False)
+        nodes = starts.start_nodes(problem, theta, carried & False)
     if nodes is None:
-        nodes = np.nan_to_num(measured)
+        nodes = np.nan_to_num(problem.measured)
         nothing = shooting.Solution(nodes, theta, None, False, [(nodes, theta)])
         levels = np.full(len(problem.task.samples.kinds), np.nan)
-        return Outcome(problem, nothing, levels, np.full(len(errors), np.nan), -math.inf)
-    path, stages = [(nodes, theta)], list(start.stiffnesses)
+        return Outcome(problem, nothing, levels, problem.task.samples.y * np.nan, -math.inf)
+    stages = list(start.stiffnesses)
     while stages[-1] < len(nodes) / 300:  # a long record's gaps add up, and must close gradually
         stages.append(10 * stages[-1])
+    return _tightened(problem, nodes, theta, stages, start.ratio)
+
+
+def _tightened(
+    problem: Problem, nodes: Array, theta: Array, stages: list[float], ratio: float
+) -> Outcome:
+    """Fit at each stiffness of continuity in turn, and then exactly."""
+    path, errors = [(nodes, theta)], problem.task.samples.rough_errors()
     # Relative noise needs predictions above zero, which only a continuous path promises.
     for stiffness in stages + [math.inf] * any(problem.task.samples.kinds):
         solution = shooting.solve(
             problem.rough(errors),
             *path[-1],
             stiffness=stiffness,
-            ratio=start.ratio,
+            ratio=ratio,
             damping=1e-2 if len(path) == 1 else 1e-4,
             tolerance=2.0,
             iterations=30,
@@ -140,9 +193,7 @@ def _attempt(problem: Problem, start: Start, rng: np.random.Generator | None) ->
     return replace(outcome, solution=whole)
 
 
-def _scattered(
-    problem: Problem, theta: Array, measured: Array, scatter: float, rng: np.random.Generator
-) -> Array:
+def _scattered(problem: Problem, theta: Array, scatter: float, rng: np.random.Generator) -> Array:
     """The guess times random factors. An initial value that the data show stays."""
     system, records, unknowns, _ = problem.task
     shown = {r.labels.get(f"{system.states[i]}(0)") for i in system.measured for r in records}

@@ -3,9 +3,7 @@
 import numpy as np
 
 from noisydyn.core.types import Array, Mask
-from noisydyn.ode.problem import ROUGH, Problem, Task
-
-_FEWEST = 20  # segments: enough for a mode that grows by e⁶⁰ over the record
+from noisydyn.ode.problem import FEWEST_NODES, ROUGH, Problem, Task
 
 
 def node_count(task: Task, record: int) -> int:
@@ -13,7 +11,7 @@ def node_count(task: Task, record: int) -> int:
     samples, own = task.samples, task.samples.of(record)
     series = [samples.y[own][samples.picks[own] == index] for index in range(len(samples.kinds))]
     count = max(len(y) / _decorrelation_lag(y) for y in series)
-    return max(round(count), min(_FEWEST, 2 * max(map(len, series))))
+    return max(round(count), min(FEWEST_NODES, 2 * max(map(len, series))))
 
 
 def _decorrelation_lag(y: Array) -> float:
@@ -39,30 +37,10 @@ def node_times(task: Task, record: int, count: int) -> Array:
     return np.unique(np.interp(places, np.arange(len(times)), times))
 
 
-def measured_nodes(problem: Problem) -> Array:
-    """The nodes as the data show them, NaN for a hidden state."""
-    system, _, _, samples = problem.task
-    nodes = np.full((len(problem.joined), problem.n), np.nan)
-    for record, at in enumerate(problem.node_times):
-        own, first = samples.of(record), problem.edges[record]
-        for state, observable in system.measured.items():
-            chosen = samples.picks[own] == observable
-            if chosen.any():
-                times, y = samples.times[own][chosen], samples.y[own][chosen]
-                reach = min(len(y) // max(len(at), _FEWEST) // 3, 25)
-                nodes[first : first + len(at), state] = np.interp(at, times, _smoothed(y, reach))
-    return nodes
-
-
-def _smoothed(y: Array, reach: int) -> Array:
-    window = np.ones(2 * reach + 1)
-    return np.convolve(y, window, "same") / np.convolve(np.ones(len(y)), window, "same")
-
-
-def first_guess(problem: Problem, measured: Array) -> Array:
+def first_guess(problem: Problem) -> Array:
     """The guess, with each missing initial value taken from the data or from their size."""
     system, records, unknowns, samples = problem.task
-    theta = unknowns.start.copy()
+    theta, measured = unknowns.start.copy(), problem.measured
     for record, first in zip(records, problem.edges, strict=False):
         for state, name in enumerate(system.states):
             if (label := record.labels.get(f"{name}(0)")) in unknowns.names:
@@ -79,12 +57,14 @@ def guessed_states(task: Task, n: int) -> Mask:
     return np.array([label in guessed for label in labels] + [False] * (n - len(labels)))
 
 
-def start_nodes(problem: Problem, theta: Array, measured: Array, carried: Mask) -> Array | None:
+def start_nodes(
+    problem: Problem, theta: Array, carried: Mask, tolerance: float = ROUGH
+) -> Array | None:
     """Nodes from the data, and else at their initial value, or ``carried`` by the equations."""
     starts = [course.start(course.constants(theta))[:, -1].copy() for course in problem.courses]
     level = np.repeat(starts, np.diff(problem.edges), axis=0)
-    nodes = np.where(np.isnan(measured), level, measured)
-    if (shot := problem.shoot(nodes, theta, ROUGH, carried)) is None:
+    nodes = np.where(np.isnan(problem.measured), level, problem.measured)
+    if (shot := problem.shoot(nodes, theta, tolerance, carried)) is None:
         return None
     problem.scale = np.ones(problem.n)
     problem.rescale(nodes, shot[1])
