@@ -105,14 +105,20 @@ def studies():
     yield Study("false alarms of the checks at 5%", false_alarms, checks, 60)
 
 
-def _dynamax(y, noise, mean, covariance, substeps):
-    """Its filters take one covariance for the process noise: here that of an average interval."""
+def _dynamax(y, noise, mean, covariance, substeps, stepwise):
+    """Its filters, compiled whole, which add a fixed covariance at each of their steps.
+
+    For our model, with noise in every sub-step, each sub-step is a step of the filter, and an
+    enormous variance marks those without an observation. Without ``stepwise`` the noise comes once
+    a sample, which is cheaper and another model.
+    """
     import jax
     import jax.numpy as jnp
     from dynamax import nonlinear_gaussian_ssm as ssm
 
     jax.config.update("jax_enable_x64", True)
-    h = DT / substeps
+    h, stride, blind = DT / substeps, substeps if stepwise else 1, 1e12
+    span = DT / stride
 
     def rate(state):
         x, v = state
@@ -122,22 +128,25 @@ def _dynamax(y, noise, mean, covariance, substeps):
         slope = rate(state)
         return state + h / 2 * (slope + rate(state + h * slope)), None
 
+    data, variances = np.zeros((stride * len(y), 1)), np.full((stride * len(y), 1, 1), blind)
+    data[::stride, 0], variances[::stride] = y, noise**2
+    unseen = (len(data) - len(y)) * math.log(2 * math.pi * blind) / 2
     model = ssm.ParamsNLGSSM(
         initial_mean=jnp.array(mean),
         initial_covariance=jnp.array(covariance),
-        dynamics_function=lambda state: jax.lax.scan(heun, state, length=substeps)[0],
-        dynamics_covariance=jnp.array([[DT**3 / 3, DT**2 / 2], [DT**2 / 2, DT]]),
+        dynamics_function=lambda x: jax.lax.scan(heun, x, length=substeps // stride)[0],
+        dynamics_covariance=jnp.array([[span**3 / 3, span**2 / 2], [span**2 / 2, span]]),
         emission_function=lambda state: state[:1],
-        emission_covariance=jnp.array([[noise**2]]),
+        emission_covariance=jnp.array(variances),
     )
     filters = {
         "ekf": lambda data: ssm.extended_kalman_filter(model, data, output_fields=[]),
-        "ukf": lambda data: ssm.unscented_kalman_filter(model, data, ssm.UKFHyperParams()),
+        "ukf": lambda data: ssm.unscented_kalman_filter(model, data, ssm.UKFHyperParams(1, 0, 1)),
     }
-    data = jnp.array(y[:, None])
+    data = jnp.array(data)
     for method, run in filters.items():
-        compiled = jax.jit(lambda data, run=run: run(data).marginal_loglik)
-        yield method, lambda compiled=compiled: float(jnp.sum(compiled(data)))
+        compiled = jax.jit(lambda data, run=run: jnp.ravel(run(data).marginal_loglik)[-1])
+        yield method, lambda compiled=compiled: float(compiled(data)) + unseen
 
 
 def _particles(y, noise, mean, covariance, substeps):
@@ -179,10 +188,15 @@ def races():
     model = nd.sde.SDE(POL, {"mu": 3, "sigma": 1}, noise, dt=DT, substeps=25, particles=1000)
     peers = y, noise, *model.start, 25
     exact = model.particle_likelihood(y).value
-    for method, peer in _dynamax(*peers):
-        ours = partial(model.log_likelihood, y, method=method)
-        assert exact > ours() > exact - 300 and exact > peer() > exact - 600
-        yield Race(f"van der Pol log-likelihood, {method.upper()}", ours, "dynamax", peer, 20)
+    for name, stepwise, target in (
+        ("dynamax", True, 20),
+        ("dynamax, noise once a sample", False, 2),
+    ):
+        for method, peer in _dynamax(*peers, stepwise):
+            ours = partial(model.log_likelihood, y, method=method)
+            # Gaussian filters fall far short of the true likelihood here, each in its own way.
+            assert all(exact - 1500 < value < exact for value in (ours(), peer())), (ours(), peer())
+            yield Race(f"van der Pol log-likelihood, {method.upper()}", ours, name, peer, target)
     ours, peer = partial(model.log_likelihood, y, method="particle"), _particles(*peers)
     assert abs(ours() - exact) < 15 and abs(peer() - exact) < 15
     yield Race("van der Pol log-likelihood, 1,000 particles", ours, "particles", peer, 20)

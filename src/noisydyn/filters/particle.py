@@ -97,6 +97,7 @@ def particle_smoother(problem: Problem, particles: int, seed: Any) -> Tracked:
     out = Tracked(*(np.full((count, *shape), np.nan) for shape in shapes), run.survivors)
     prior, cloud, logs = _first_cloud(problem, particles, run.rng)
     first_forecast, noise = _observed(problem, prior)
+    densities = particle_filter(problem, particles, run.rng).log_densities
     recent: list[tuple[slice, Array, np.ndarray]] = []
     for rows in _blocks(problem, particles, keep=True):
         clouds, forecasts, lineage = history = _history(problem, particles, rows.stop - rows.start)
@@ -104,7 +105,9 @@ def particle_smoother(problem: Problem, particles: int, seed: Any) -> Tracked:
             break
         if rows.start == 0 and problem.steps[0] == 0:
             forecasts[0] = first_forecast
-        out.predictions[rows], out.scores[rows] = _transform(problem.y[rows], forecasts, noise**0.5)
+        out.predictions[rows], out.scores[rows] = _transform(
+            problem.y[rows], forecasts, noise**0.5, densities[rows]
+        )
         out.means[rows], out.covariances[rows] = moments(clouds)
         recent, chosen = [(rows, clouds, lineage), *recent[:1]], np.arange(particles)
         for past, states, parents in recent:
@@ -152,10 +155,12 @@ class _Run:
         model = problem.advance, problem.observe, problem.params, problem.noises, self.horizon
         pool = _normal_pool(max(2**15, 1 << (4 * size * problem.noises).bit_length()))
         before = problem.times[rows.start - 1] if rows.start else problem.start
+        results = self.log_densities[rows], self.survivors[rows]
+        history = history or _history(problem, size, 0)
         return rows.start + kernel()(
             *model, pool, self.rng.random(steps.sum() + 2 * len(y)), fewest, before, cloud, logs,
             np.empty((0, 0, 0)) if marks is None else marks, y, times, steps,
-            self.log_densities[rows], self.survivors[rows], *(history or _history(problem, size, 0)),
+            *results, *history,
         )  # fmt: skip
 
 
@@ -221,15 +226,18 @@ def _observed(problem: Problem, cloud: Array) -> tuple[Array, Array]:
     return seen, noise
 
 
-def _transform(y: Array, forecasts: Array, noise: Array) -> tuple[Array, Array]:
+def _transform(y: Array, forecasts: Array, noise: Array, densities: Array) -> tuple[Array, Array]:
     """The forecasts' means, and the normal quantile at which each observation falls.
 
-    Beyond the outermost particles the cloud says nothing, and a Gaussian tail takes over.
+    Beyond the outermost particles the cloud says nothing. A Gaussian tail takes over there, but no
+    further out than where it has the density that the filter found, since forecasts can be skewed.
     """
     (mean, covariance), size = moments(forecasts), forecasts.shape[-1]
     with np.errstate(all="ignore"):
         share = moments(special.ndtr((y[..., None] - forecasts) / noise[:, None]))[0]
         scores, edge = special.ndtri(share), -special.ndtri(1 / size)
         std = np.sqrt(np.diagonal(covariance, axis1=1, axis2=2) + noise**2)
-        beyond = np.sign(scores) * np.maximum(edge, np.abs(y - mean) / std)
+        peak = np.log(2 * np.pi * std**2).sum(axis=1, where=~np.isnan(y))
+        furthest = np.sqrt((-2 * densities - peak).clip(0))[:, None]
+        beyond = np.sign(scores) * np.fmin(np.abs(y - mean) / std, furthest).clip(edge)
     return mean, np.where(np.abs(scores) > edge, beyond, scores)

@@ -139,7 +139,7 @@ def aim(seen: Array, levels: Array, y: Array, pull: Array, rule: Array, draws: A
 
 @_loop
 def scatter(rule: Array, normals: Array, turn: int, draws: Array, own: Array, logs: Array) -> None:
-    """Spread the draws around their means, except for the particles whose ``turn`` it is to go free.
+    """Spread the draws around their means, except where it is a particle's ``turn`` to go free.
 
     Adds to ``logs`` how much likelier each draw is when free than when guided. ``own`` is room
     for the normals from which the rule would have made the draws.

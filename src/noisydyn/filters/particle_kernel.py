@@ -106,8 +106,9 @@ def _copy(source: Array, target: Array) -> None:
 
 def _forward(
     advance: Any, observe: Any, params: Array, noises: int, horizon: int, pool: Array,
-    uniforms: Array, fewest: float, t: float, cloud: Array, logs: Array, marks: Array, y: Array, times: Array, steps: Array,
-    densities: Array, survivors: Array, clouds: Array, forecasts: Array, lineage: Array,
+    uniforms: Array, fewest: float, t: float, cloud: Array, logs: Array, marks: Array, y: Array,
+    times: Array, steps: Array, densities: Array, survivors: Array, clouds: Array,
+    forecasts: Array, lineage: Array,
 ) -> int:  # fmt: skip
     """Filter up to the row at which fewer than ``fewest`` families count, and return that row.
 

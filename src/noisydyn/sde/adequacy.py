@@ -4,7 +4,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from noisydyn.core.threads import thread_map
 from noisydyn.core.types import Array
 from noisydyn.sde import simulation
 from noisydyn.sde.model import SDE
@@ -34,15 +33,12 @@ class Replicas(NamedTuple):
 
 def replicate(model: SDE, samples: Samples) -> list[Replicas]:
     """Simulate at the data's times and with their gaps."""
-    head = samples.head(_LONGEST)
-
-    def run(seed: int) -> Array:
-        y = simulation.simulate(model, head.times, seed).reshape(head.y.shape)
-        return np.where(np.isnan(head.y), np.nan, y)
-
-    records = np.array([head.y, *thread_map(run, range(_SIMULATIONS))])
+    head, rng = samples.head(_LONGEST), np.random.default_rng(_SIMULATIONS)
+    found = simulation.paths(model, head.times, _SIMULATIONS, rng)
+    simulated = simulation.observations(model, found, head.times, rng).transpose(2, 0, 1)
+    records = np.concatenate([head.y[None], np.where(np.isnan(head.y), np.nan, simulated)])
     even = len(head.y) >= 32 and np.allclose(np.diff(head.times) / head.interval, 1, atol=0.05)
-    columns = [each for each in np.moveaxis(records, 2, 0)]
+    columns = np.moveaxis(records, 2, 0)
     return [Replicas(_spectra(each, head) if even else None, _amplitudes(each)) for each in columns]
 
 

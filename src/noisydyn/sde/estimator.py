@@ -70,7 +70,12 @@ def fit_sde(
     seed
         For the particles and the starts. The answer does not depend on the number of cores.
     """
-    options = {"guess": guess, "fixed": fixed, "bounds": bounds, "noise_std": noise_std}
+    options: dict[str, Any] = {
+        "guess": guess,
+        "fixed": fixed,
+        "bounds": bounds,
+        "noise_std": noise_std,
+    }
     options |= {"method": method, "substeps": substeps, "particles": particles, "seed": seed}
     check_choice("method", method, ("auto", *likelihood.FILTERS))
     check_settings(substeps, particles)
@@ -126,7 +131,7 @@ def _check_record(samples: Samples, parameters: int) -> None:
 
 
 def _without_noise(system: Any, guess: Any, fixed: Any, noise_std: Any) -> tuple[Any, ...]:
-    """Take the noise levels out, so that one fit's ``params`` can be guessed or fixed in another."""
+    """Take the noise levels out, so that a fit's ``params`` can serve as guess or fixed."""
     names = _noise_names(system)
     if set(names) & set(system.constants):
         raise InputError("noise_std is the observation noise. Give the parameter another name.")
@@ -176,7 +181,7 @@ def _starts(
         np.append(amplitude, np.ones(len(noises), bool)),
         np.append(np.abs(values).max(axis=0), levels[: len(noises)]),
     )
-    clock = {"dt": samples.interval, "t0": float(samples.start)}
+    clock: dict[str, Any] = {"dt": samples.interval, "t0": float(samples.start)}
     return free, [SDE(system, first.values(each), levels, **clock) for each in values]
 
 

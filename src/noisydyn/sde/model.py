@@ -99,7 +99,7 @@ class SDE(Stored):
         return start.pin(spread, known)
 
     def log_likelihood(self, y: Data, *, t: Data = None, seed: int = 0, **settings: Any) -> float:
-        """The log-density of ``y``, from one run of the filter. -inf, with a warning, if it fails."""
+        """The log-density of ``y``, from one run; -inf, with a warning, if the filter diverges."""
         return float(np.nansum(self.log_densities(y, t=t, seed=seed, **settings)))
 
     def log_densities(self, y: Data, *, t: Data = None, seed: int = 0, **settings: Any) -> Array:

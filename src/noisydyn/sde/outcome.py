@@ -119,7 +119,7 @@ def _spread(found: Found) -> tuple[Array, np.ndarray]:
 def _unchecked(plain: Outcome, check: Estimate, model: SDE, name: str) -> Outcome:
     note = (
         f"The {name} filter is used unchecked, since {model.particles:,} particles can't follow "
-        "these data: the process noise is too weak for them, or the model misses some samples by far."
+        "these data: the process noise is too weak, or the model misses some samples by far."
     )
     collapsed = [collapse(check.collapses)] if check.collapses.size else []
     return plain._replace(notes=(*plain.notes, note, *collapsed))
@@ -131,8 +131,8 @@ def _of_particles(refined: Refined, flat: np.ndarray, said: tuple[str, ...]) -> 
     if summit.error > _ROUGH:
         notes.append(
             f"The particle likelihood, which scatters by {summit.noise:.2g} with "
-            f"{model.particles:,} particles, showed no clear maximum. Try more particles or another "
-            "guess, or fix a parameter."
+            f"{model.particles:,} particles, showed no clear maximum. Try more particles or "
+            "another guess, or fix a parameter."
         )
     if found.collapses.size:
         notes.append(collapse(found.collapses))

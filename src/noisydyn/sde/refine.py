@@ -72,7 +72,7 @@ class Particles:
         return model, found
 
     def livelier(self, free: Free, model: SDE, found: Estimate) -> tuple[SDE, Estimate]:
-        """The model with more process noise, for as long as particles that lose track gain by it."""
+        """The model with more process noise, as long as particles that lose track gain by it."""
         process = free.amplitude & (np.arange(len(free.names)) < len(free.constants))
         while process.any() and not self.precise(found):
             louder = free.write(model, np.minimum(free.read(model) * 2.0**process, free.upper))
@@ -96,21 +96,18 @@ class Particles:
 
     def refine(self, free: Free, model: SDE, noise: float) -> Refined:
         """Climb with few particles, size the cloud near the top, and settle there."""
-        space, summit = self._climb(free, model, noise, settle=False)
+        space = Space.around(free, model, self.samples)
+        summit = self._climb(space, _first_information(space, self.samples), noise, settle=False)
         model = self._stepped(space.model(summit.x))
         for _ in range(3):
             model, pilot = self.sized(model)
             space = replace(space, base=model)
-            space, summit = self._climb(free, space, 2 * pilot.error, summit.information)
-            model = space.model(summit.x)
-            model, found = self.sized(model)
-            space, finer = (
-                replace(space, base=model),
-                replace(model, substeps=2 * (model.substeps or 1)),
-            )
-            if self.substeps or self._agree(found, self.measure(finer, runs=4)):
+            summit = self._climb(space, summit.information, 2 * pilot.error, settle=True)
+            model, found = self.sized(space.model(summit.x))
+            space = replace(space, base=model)
+            model = replace(model, substeps=2 * (model.substeps or 1))
+            if self.substeps or self._agree(found, self.measure(model, runs=4)):
                 return Refined(space, summit, found, True)
-            model = finer
         return Refined(space, summit, found, False)
 
     def precise(self, found: Estimate) -> bool:
@@ -119,9 +116,10 @@ class Particles:
 
     def _stepped(self, model: SDE) -> SDE:
         """With the sub-steps that the unscented filter needs; ``refine`` checks them."""
-        head = self.samples.head(_HEAD)
-        chosen = self.substeps or likelihood.choose_substeps(model, head, least=self.least)[0]
-        return replace(model, substeps=self.substeps or min(chosen, max(_STEPS, self.least)))
+        if self.substeps:
+            return model
+        chosen, _ = likelihood.choose_substeps(model, self.samples.head(_HEAD), least=self.least)
+        return replace(model, substeps=min(chosen, max(_STEPS, self.least)))
 
     def _excess(self, found: Estimate) -> float:
         return _RUNS * found.error**2 / (_VARIANCE * max(len(self.samples.y), 200))
@@ -130,16 +128,10 @@ class Particles:
         slack = 1e-3 * max(len(self.samples.y), 1000) + 3 * math.hypot(first.error, second.error)
         return abs(first.value - second.value) <= slack
 
-    def _climb(
-        self, free: Free, start: SDE | Space, noise: float, information: Array | None = None,
-        settle: bool = True,
-    ) -> tuple[Space, Summit]:  # fmt: skip
-        space = start if isinstance(start, Space) else Space.around(free, start, self.samples)
-        if not free.names:
-            return space, Summit(space.start, np.empty((0, 0)), 0.0, noise)
-        if information is None:
-            information = search.score(space, self.samples, space.start)[2]
-            information = _tamed(information, len(self.samples.y))
+    def _climb(self, space: Space, information: Array, noise: float, settle: bool) -> Summit:
+        """Each evaluation is two runs, which show its bias and its error."""
+        if not space.free.names:
+            return Summit(space.start, information, 0.0, noise)
         floor = likelihood.NOISE_FLOOR * likelihood.prediction_std(space.base, self.samples)
 
         def one(job: tuple[Array, Sequence[np.random.SeedSequence]]) -> tuple[float, float]:
@@ -153,14 +145,12 @@ class Particles:
             found = np.array(thread_map(one, [(x, self.seeds.spawn(2)) for x in points]))
             return found[:, 0], found[:, 1]
 
-        noise = min(noise, 100.0)
-        bounds = space.bounds
-        return space, climb(
-            evaluate, space.start, information, bounds, noise, self.rng, settle=settle
-        )
+        first = space.start, information, space.bounds, min(noise, 100.0)
+        return climb(evaluate, *first, self.rng, settle=settle)
 
 
-def _tamed(information: Array, count: int) -> Array:
-    """A Gaussian filter that has lost track claims far more than a unit's worth per sample."""
-    sane = np.isfinite(information).all() and np.diag(information).max() < 100 * count
+def _first_information(space: Space, samples: Samples) -> Array:
+    """The unscented filter's, unless that has lost track and claims far too much."""
+    information, count = search.score(space, samples, space.start)[2], len(samples.y)
+    sane = np.isfinite(information).all() and np.diag(information).max(initial=0) < 100 * count
     return information if sane else 0.1 * count * np.eye(len(information))

@@ -41,7 +41,7 @@ class SDEFit(Fit[SDE]):
 
     @cached_property
     def standardized_residuals(self) -> Array:
-        """The probability integral transform of each sample, as a standard normal, in time order."""
+        """Each sample's probability integral transform, as a standard normal, in time order."""
         return self.states.scores[self._samples.order]
 
     @cached_property

@@ -44,37 +44,17 @@ def search(
     free: Free, starts: Sequence[SDE], samples: Samples, rng: np.random.Generator, tick: Tick
 ) -> Found:
     """The best optimum from the starts and from around them. The first start has precedence."""
-    head, substeps = samples.head(_HEAD), starts[0].substeps
-    chosen, best = substeps is None, None
-    others = [] if len(starts) > 1 else _neighbours(free, starts[0], rng, wide=False)
-    for attempt in range(_ATTEMPTS):
-        found = _best_of(free, [*starts, *others], head, tick)
-        gained = found and (not best or found.optimum.value > best.optimum.value + _BETTER)
-        best = found if gained else best
-        if best and (_is_convincing(best, head) or (attempt and not gained)):
-            break
-        centre = replace(best.model, substeps=substeps) if best else starts[0]
-        starts, others = [centre][: not best], _neighbours(free, centre, rng, wide=True)
-    if not best:
-        raise InputError(
-            f"The {likelihood.FILTERS[starts[0].method]} filter diverges at the guess and all "
-            "around it. Check the signs and units of the guess and of the times, and give hidden "
-            "states a rough initial value, as in 'x(0)'."
-        )
-    model, least = with_visited_start(best.model, head), 2
-    for _ in range(6):
-        if chosen:
-            model = replace(
-                model, substeps=likelihood.choose_substeps(model, samples, None, least)[0]
-            )
-        found = _climb(free, model, samples, 200, tick)
-        if not chosen:
-            break
-        least, settled = likelihood.choose_substeps(found.model, samples, None, model.substeps or 1)
-        if least == model.substeps or not settled:
+    head = samples.head(_HEAD)
+    model = _with_visited_start(_explore(free, starts, head, rng, tick).model, head)
+    if starts[0].substeps is not None:
+        return _climb(free, model, samples, 200, tick)
+    substeps, _ = likelihood.choose_substeps(model, samples)
+    while True:  # the sub-steps only grow, up to their limit
+        found = _climb(free, replace(model, substeps=substeps), samples, 200, tick)
+        needed, settled = likelihood.choose_substeps(found.model, samples, least=substeps)
+        if needed == substeps or not settled:
             return found._replace(settled=settled)
-        model = found.model
-    return found._replace(settled=not chosen)
+        model, substeps = found.model, needed
 
 
 def with_first_start(model: SDE, samples: Samples) -> SDE:
@@ -89,7 +69,7 @@ def with_first_start(model: SDE, samples: Samples) -> SDE:
     return replace(trial, substeps=model.substeps)
 
 
-def with_visited_start(model: SDE, samples: Samples) -> SDE:
+def _with_visited_start(model: SDE, samples: Samples) -> SDE:
     """The model with the moments that the states have over the record as its start."""
     means, covariances = gaussian_smoother(likelihood.gaussian(model, samples, keep=True))
     with np.errstate(all="ignore"):
@@ -108,6 +88,29 @@ def score(space: Space, samples: Samples, x: Array) -> Score:
         return run.errors * (1.0 if run.log_likelihood > -math.inf else math.nan), run.variances
 
     return prediction_score(predict, x)
+
+
+def _explore(
+    free: Free, starts: Sequence[SDE], samples: Samples, rng: np.random.Generator, tick: Tick
+) -> Found:
+    """Look ever wider, until an optimum convinces or a round finds no better one."""
+    first, best = starts[0], None
+    trials = starts if len(starts) > 1 else [first, *_neighbours(free, first, rng, wide=False)]
+    for attempt in range(_ATTEMPTS):
+        found = _best_of(free, trials, samples, tick)
+        gained = found and (not best or found.optimum.value > best.optimum.value + _BETTER)
+        best = found if gained else best
+        if best and (_is_convincing(best, samples) or (attempt and not gained)):
+            break
+        centre = replace(best.model, substeps=first.substeps) if best else first
+        trials = _neighbours(free, centre, rng, wide=True)
+    if not best:
+        raise InputError(
+            f"The {likelihood.FILTERS[first.method]} filter diverges at the guess and all around "
+            "it. Check the signs and units of the guess and of the times, and give hidden states "
+            "a rough initial value, as in 'x(0)'."
+        )
+    return best
 
 
 def _neighbours(free: Free, model: SDE, rng: np.random.Generator, wide: bool) -> list[SDE]:

@@ -23,24 +23,33 @@ _PATHS = 4000  # of a forecast
 
 def simulate(model: "SDE", times: Array, seed: int, states: bool = False) -> Array:
     """One record at ``times``, which may be in any order."""
-    system, rng, order = model.system, np.random.default_rng(seed), np.argsort(times, kind="stable")
-    pinned = start.given(system, model.params)
-    t0 = model.t0 if pinned and model.t0 is not None else float(times.min())
-    if t0 > times.min():
+    rng, order = np.random.default_rng(seed), np.argsort(times, kind="stable")
+    found = paths(model, times[order], 1, rng)
+    rows = (found if states else observations(model, found, times[order], rng))[:, :, 0]
+    rows[order] = rows.copy()
+    return rows if states or rows.shape[1] > 1 else rows[:, 0]
+
+
+def paths(model: "SDE", times: Array, count: int, rng: np.random.Generator) -> Array:
+    """Independent paths (times, states, count) at sorted times."""
+    system, values = model.system, model.params
+    t0 = model.t0 if start.given(system, values) and model.t0 is not None else times[0]
+    if t0 > times[0]:
         raise InputError(f"The times begin before the initial values, at t0 = {t0:g}. Start later.")
-    state = _first_state(model, t0, rng)
-    step = stochastic.choose_step(system, model.params, state, times[order], t0)
-    path = np.empty((len(times), len(state)))
-    path[order] = stochastic.paths(
-        system, model.params, state[:, None], times[order], t0, step, rng
-    )[:, :, 0]
-    if (lost := ~np.isfinite(path).all(axis=1)).any():
-        raise stochastic.divergence(times[lost].min())
-    if states:
-        return path
-    y = stochastic.evaluate(system, system.outputs, model.params, path.T, times).T
-    y = y + model.noise_levels * rng.standard_normal(y.shape)
-    return y[:, 0] if y.shape[1] == 1 else y
+    cloud = _first_cloud(model, t0, count, rng)
+    step = stochastic.choose_step(system, values, cloud[:, 0], times, t0)
+    found = stochastic.paths(system, values, cloud, times, t0, step, rng)
+    if not np.isfinite(found[-1]).all():
+        raise stochastic.divergence(times[np.isfinite(found).all(axis=(1, 2)).argmin()])
+    return found
+
+
+def observations(model: "SDE", found: Array, times: Array, rng: np.random.Generator) -> Array:
+    """The noisy observables (times, observables, count) of paths."""
+    system, states = model.system, found.swapaxes(0, 1)
+    y = stochastic.evaluate(system, system.outputs, model.params, states, times[:, None])
+    y = y.swapaxes(0, 1)
+    return y + model.noise_levels[:, None] * rng.standard_normal(y.shape)
 
 
 def forecast(model: "SDE", samples: Samples, steps: int, seed: int) -> Forecast:
@@ -50,14 +59,10 @@ def forecast(model: "SDE", samples: Samples, steps: int, seed: int) -> Forecast:
     step, blocks = model.dt / (2 * (model.substeps or 1)), []
     for times in np.array_split(now + model.dt * np.arange(1, steps + 1), 1 + steps // 128):
         found = stochastic.paths(system, model.params, cloud, times, now, step, rng)
-        y = stochastic.evaluate(
-            system, system.outputs, model.params, found.swapaxes(0, 1), times[:, None]
-        )
-        alive = np.isfinite(y).all(axis=(0, 1))
-        if alive.mean() < 0.99:
+        y = observations(model, found, times, rng).transpose(2, 0, 1)
+        y = y[np.isfinite(y).all(axis=(1, 2))]
+        if len(y) < 0.99 * cloud.shape[1]:
             raise stochastic.divergence(times[-1])
-        y = y[:, :, alive].T
-        y = y + model.noise_levels * rng.standard_normal(y.shape)
         blocks.append([y.mean(axis=0), y.std(axis=0), *np.quantile(y, (0.025, 0.975), axis=0)])
         cloud, now = found[-1], times[-1]
     columns = np.concatenate(blocks, axis=1)
@@ -72,17 +77,17 @@ def spectrum(model: "SDE", frequencies: Array) -> Array:
     return columns[0] if y.ndim == 1 else np.stack(columns, axis=-1)
 
 
-def _first_state(model: "SDE", t0: float, rng: np.random.Generator) -> Array:
-    """A draw from the start. Where that only has the right moments, it is run in first."""
+def _first_cloud(model: "SDE", t0: float, count: int, rng: np.random.Generator) -> Array:
+    """Draws from the start. Where that only has the right moments, they are run in first."""
     system, (mean, covariance) = model.system, model.start
-    draws = mean[:, None] + square_root(covariance) @ rng.standard_normal((len(mean), 16))
+    draws = mean[:, None] + square_root(covariance) @ rng.standard_normal((len(mean), count + 15))
     timed = trees.TIME in trees.names(*system.rates, *system.amplitudes)
     if timed or start.given(system, model.params) or start.is_linear(system, observed=False):
-        return draws[:, 0]
-    found = start.visited(system, model.params, draws, model.dt * np.arange(_BURN_IN), rng)
+        return draws[:, :count]
+    found = start.visited(system, model.params, draws, model.dt * np.arange(float(_BURN_IN)), rng)
     if found is None:
         raise stochastic.divergence(t0)
-    return found[-1, :, 0]
+    return found[-1].take(range(count), axis=1, mode="wrap")
 
 
 def _last_cloud(model: "SDE", samples: Samples, rng: np.random.Generator) -> Array:

@@ -95,7 +95,7 @@ class Space:
         return self.free.write(self.base, self.values(x))
 
     def stderr(self, x: Array, covariance: Array) -> Array:
-        """Standard errors of the values, such that ±1.96 of them holds the coordinates' interval."""
+        """The values' standard errors, such that ±1.96 of them holds the coordinates' interval."""
         reach, centre = Z95 * np.sqrt(np.diag(covariance)), self.values(x)
         return np.maximum(self.values(x + reach) - centre, centre - self.values(x - reach)) / Z95
 

@@ -49,7 +49,8 @@ def stationary(system: System, values: Values) -> Gaussian | None:
     if poles.real.max() >= -1e-12 * np.abs(poles).max():
         return None
     lyapunov = np.kron(drift, np.eye(n)) + np.kron(np.eye(n), drift)
-    return -np.linalg.solve(drift, force), -np.linalg.solve(lyapunov, noise.ravel()).reshape(n, n)
+    mean, covariance = np.linalg.solve(drift, force), np.linalg.solve(lyapunov, noise.ravel())
+    return -mean.astype(float), -covariance.astype(float).reshape(n, n)
 
 
 @lru_cache(maxsize=64)
@@ -80,7 +81,7 @@ def pooled(found: Array) -> Gaussian:
 def long_run(system: System, values: Values, t0: float, dt: float) -> Gaussian:
     """The moments of the states, from paths that run until their spread has settled."""
     rng = np.random.default_rng(0)
-    cloud, spread = rng.standard_normal((len(system.states), _PATHS)), np.inf
+    cloud, spread = rng.standard_normal((len(system.states), _PATHS)), np.full(1, np.inf)
     for doubling in range(6):
         found = visited(system, values, cloud, t0 + dt * np.arange(128 << doubling), rng)
         if found is None:

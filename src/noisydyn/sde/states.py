@@ -1,7 +1,7 @@
 """What a filter makes of a record: hidden states, predictions and residuals."""
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -57,15 +57,15 @@ def track_states(model: "SDE", samples: Samples, seed: int) -> States:
         track = Tracked(*scored, run.means, run.covariances, *gaussian_smoother(run), np.empty(0))
     if not np.isfinite(track.smoothed_means).all():
         raise InputError(divergence(model, samples, np.isnan(track.means).any(axis=1)))
-    moments = track.means, _std(track.covariances)
-    moments += track.smoothed_means, _std(track.smoothed_covariances)
+    filtered = track.means, _std(track.covariances)
+    smoothed = track.smoothed_means, _std(track.smoothed_covariances)
     columns = _observables(model, samples, track), samples.y - track.predictions, track.scores
     collapses = samples.times[np.flatnonzero(track.survivors < likelihood.COLLAPSED)]
-    rows = map(samples.restore, (samples.times, *moments))
-    return States(model.system.states, *rows, *map(samples.like_y, columns), collapses)
+    rows = map(samples.restore, (samples.times, *filtered, *smoothed))
+    return States(model.system.states, *(*rows, *map(samples.like_y, columns), collapses))
 
 
-def divergence(model: "SDE", samples: Samples, lost: np.ndarray) -> str:
+def divergence(model: "SDE", samples: Samples, lost: Any) -> str:
     """What to tell of a filter that broke down at the first row that is ``lost``."""
     other = "more particles" if model.method == "particle" else "method='particle'"
     return (

@@ -128,7 +128,7 @@ def _quadratic(
     return fitted[1 : count + 1], curvature, math.sqrt(np.diag(spread)[1 : count + 1].mean())
 
 
-def _top(slope: Array, information: Array, x: Array, bounds: tuple[Array, Array]) -> Array:
+def _top(slope: Array, information: np.ndarray, x: Array, bounds: tuple[Array, Array]) -> Array:
     """The top of a quadratic around x, inside the bounds."""
 
     def score(point: Array) -> tuple[float, Array, Array]:
