@@ -104,7 +104,7 @@ def noise_source(signal: Signal, held: Contest, period: float, seed: int) -> tup
             return "nonlinear_deterministic", said
     elif fit.order <= 2 and len(signal) >= _FEWEST_CYCLES * period:
         run = np.where(
-            np.isnan(signal), np.nan, fit.model.simulate(len(signal), seed=seed, restart=True)
+            np.isnan(signal), np.nan, fit.model.simulate(len(signal), seed=seed, clip=True)
         )
         if _unpredictability(signal.values, period) < 0.87 * _unpredictability(run, period):
             return "nonlinear", f"The data are more predictable than that model's runs, {open_}"
