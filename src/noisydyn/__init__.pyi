@@ -1,3 +1,4 @@
+from . import io as io
 from . import langevin as langevin
 from . import linear as linear
 from . import maps as maps
