@@ -248,8 +248,9 @@ def test_marker_column_becomes_annotations(read_text):
         (b"\x80\x04\x95junk", "pickle"),
         (gzip.compress(CLEAN.encode())[:300], "damaged"),
         (CLEAN.replace("\n1.5,", '\n"1.5,').encode(), "quote"),
+        (b"t,x\n1,2\n2,3\n" + b"7" * 400, "300 digits"),
     ],
-    ids=range(8),
+    ids=range(9),
 )
 def test_bad_files(read_text, content, cause):
     with pytest.raises(nd.InputError, match=cause):

@@ -32,6 +32,8 @@ def open_file(path: Path, timing: Timing, sheet: str | int | None) -> Recording:
             what = "is a folder" if path.is_dir() else "was not found"
             raise InputError(f"{path} {what}. Give the path of a recording's file.")
         return _dispatch(_header_of(path), timing, sheet)
+    except OverflowError as error:
+        raise InputError("A number in the file has over 300 digits. Correct it.") from error
     except (OSError, EOFError, zlib.error) as error:
         cause = getattr(error, "strerror", None) or "it is damaged"
         raise InputError(f"Can't read {path}: {cause}. Check the file and its rights.") from error
