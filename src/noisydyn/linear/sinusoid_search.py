@@ -138,14 +138,18 @@ def _candidates(residuals: Array) -> list[tuple[float, Array]]:
             continue
         weights = np.exp(np.arange(part.stop) * (-rate / length)) * valid[part]
         norm, size = weights @ weights, fft.next_fast_len(max(2 * part.stop, 64), real=True)
-        match = fft.rfft(errors[part] * weights, size)
+        bulk = weights.sum()
+        weighted = np.multiply(errors[part], weights, dtype=np.float32)  # enough for a start
+        del weights
+        match = fft.rfft(weighted, size)
         peak = 1 + int(np.argmax(np.abs(match[1:-1])))
-        amplitude = 2 * match[peak] / norm
+        total, height = float(match[0].real), complex(match[peak])
+        del match, weighted
+        amplitude = 2 * height / norm
         row = amplitude.real, amplitude.imag, rate, 2 * np.pi * peak / size * length
-        waves.append((abs(match[peak]) ** 2 / norm / variance, np.array(row)))
+        waves.append((abs(height) ** 2 / norm / variance, np.array(row)))
         if rate:
-            norm -= weights.sum() ** 2 / count  # the level takes up the mean
-            total = match[0].real
+            norm -= bulk**2 / count  # the level takes up the mean
             decays.append((total**2 / norm / variance / 2, np.array([total / norm, 0, rate, 0])))
     return [max(found, key=lambda each: each[0]) for found in (waves, decays) if found]
 
