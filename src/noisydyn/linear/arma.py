@@ -14,7 +14,7 @@ from noisydyn.filters import kalman_score
 from noisydyn.fitting.errors import covariance
 from noisydyn.fitting.optimize import Optimum, Score, maximize
 from noisydyn.linear.ar import ARMAFit, arma_parameters, burg_reflections
-from noisydyn.linear.arma_model import ARMA, lattice, from_reflections
+from noisydyn.linear.arma_model import ARMA, from_reflections, lattice
 from noisydyn.linear.poles import STEP, neighbours
 from noisydyn.linear.search import Search, richest_part
 
