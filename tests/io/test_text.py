@@ -263,11 +263,12 @@ def test_bad_files(read_text, content, cause):
         "1e-320\n0\n" * 80 + "1e308\n3e-320\n",
         "\n" + "1 2 3\n" * 60 + "Interval=0Units:0",
         "a;b\n1,5;True\n2,5;\n",
+        "1900 2 3\n",
     ],
-    ids=range(3),
+    ids=range(4),
 )
 def test_what_fuzzing_found(read_text, text):
-    assert nd.io.describe(read_text(text))["channels"][0]["samples"] > 1
+    assert nd.io.describe(read_text(text))["channels"][0]["samples"] >= 1
 
 
 def test_missing_file_and_folder(tmp_path):

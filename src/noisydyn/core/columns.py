@@ -70,7 +70,7 @@ def _bare_calendar(columns: list[Column]) -> dict[int, str]:
         values = column.values[:5000]
         if column.name or not column.numeric or not np.isin(values, range(low, high + 1)).all():
             break
-        if parts and np.mean(np.diff(values) >= 0) < 0.85:
+        if len(values) < 12 or (parts and np.mean(np.diff(values) >= 0) < 0.85):
             break
         parts[len(parts)] = part
     return parts
