@@ -176,7 +176,7 @@ def test_a_failure_says_so_and_can_still_be_shown(tmp_path, text, start, said, m
         ({"dt": 1}, "only one"),
         ({"y": Y[:, 0]}, "don't match the observables"),
         ({"y": Y[:2], "t": T[:2]}, "too short"),
-        ({"y": Y * np.nan}, "no valid sample"),
+        ({"y": Y * np.nan}, "0 valid samples"),
         ({"y": Y * np.inf}, "infinite"),
         ({"y": 0 * Y}, "constant"),
         ({"y": Y - 1, "noise": "lognormal"}, "can't give"),

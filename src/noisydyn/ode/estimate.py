@@ -180,7 +180,7 @@ def _fit(best: Outcome, method: str, converged: bool, notes: list[str], options:
         params[name] = level = best.levels[index]
         stderr[name] = noises.level_error(samples.kinds[index], best.predicted[group], level)
     groups = [] if spread is None else _undetermined(best, covariance, spread.flat)
-    fit = OdeFit(
+    return OdeFit(
         model=solution.model(system, records[0], samples.kinds),
         signals=tuple(signal for record in records for signal in record.signals),
         method=method,
@@ -194,8 +194,6 @@ def _fit(best: Outcome, method: str, converged: bool, notes: list[str], options:
         solution=solution,
         undetermined=tuple(name for group in groups for name in group),
     )
-    vars(fit)["_predicted"] = best.predicted
-    return fit
 
 
 def _undetermined(best: Outcome, covariance: Array, flat: Any) -> list[list[str]]:

@@ -105,7 +105,9 @@ def _spread(option: str, given: Any, records: Sequence[OdeRecord], names: list[s
 def _record(system: System, given: Experiment, several: bool) -> OdeRecord:
     signals, origin = observed(system.observables, given.y, t=given.t, fs=given.fs, dt=given.dt)
     if all(np.isnan(signal.values).all() for signal in signals):
-        raise InputError("The data hold no valid sample. Give values that are not all missing.")
+        raise InputError(
+            "The data are too short: 0 valid samples. Give values that are not all NaN."
+        )
     times = np.concatenate([signal.times for signal in signals])
     t0 = default_start(system, times) if given.t0 is None else as_times(given.t0, origin, "t0")[0]
     own = {*by_name("guess", given.guess, system.constants)}

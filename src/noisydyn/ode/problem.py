@@ -170,14 +170,19 @@ class Problem:
         shot = self.shoot(nodes, theta, ROUGH if levels is None else self._accuracy(levels)[0])
         return np.full(self.first_row[-1], np.nan) if shot is None else shot[0][:, -1].copy()
 
-    def polish(self, nodes: Array, theta: Array, iterations: int = 100) -> Outcome:
+    def polish(
+        self, nodes: Array, theta: Array, iterations: int = 100, levels: Array | None = None
+    ) -> Outcome:
         """Fit the parameters and the noise levels in turn, until neither moves."""
         samples, path = self.task.samples, [(nodes, theta)]
-        predicted = self.predictions(nodes, theta, None)
-        levels, settled = samples.best_levels(predicted), False
+        if levels is None:
+            levels = samples.best_levels(self.predictions(nodes, theta, None))
+        settled, tolerance = False, min(max(1e-5, 2e-8 * len(samples.y)), 2e-3)
         for _ in range(_ROUNDS):
             used, segments = levels, self.exact(levels)
-            solution = shooting.solve(segments, *path[-1], damping=1e-8, iterations=iterations)
+            solution = shooting.solve(
+                segments, *path[-1], damping=1e-8, tolerance=tolerance, iterations=iterations
+            )
             path += solution.path[1:]
             predicted = self.predictions(*path[-1], used)
             levels = samples.best_levels(predicted)

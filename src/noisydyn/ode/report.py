@@ -65,7 +65,7 @@ def _panels(fit: "OdeFit") -> list[Panel]:
     @cache
     def path(index: int) -> Trajectory:
         record, span = fit.records[index], fit._span(index)
-        count = int(np.clip(4 * len(fit.solution.node_times[index]), 600, 10**5))
+        count = int(np.clip(len(record.signals[0]), 600, 10**5))
         counted = [record.signals[each.observable].times for each in system.accumulators]
         times = np.unique(np.concatenate([np.linspace(*span, count), *counted]))
         return fit.trajectory(times, experiment=index)
@@ -73,7 +73,7 @@ def _panels(fit: "OdeFit") -> list[Panel]:
     system = fit.model.system
     names = observable_names(system)
     hidden = [name for i, name in enumerate(system.states) if i not in system.measured][:_SHOWN]
-    wide = len(names) == 1 or len(fit.solution.node_times[0]) > 60
+    wide = len(names) == 1 or len(fit.signal) > 200
     return [
         Panel(f"{name}: data and fit", _drawer(fit, path, name, index), wide)
         for index, name in enumerate(names[:_SHOWN])

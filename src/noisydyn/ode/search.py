@@ -19,7 +19,6 @@ RESTARTS = 30
 PATTERN = 2.6  # standard errors by which neighbouring residuals may be alike
 _FEW = 40  # with fewer samples than this for an observable, white residuals prove little
 _LONG = 250  # with more segments than this, the first fifth of a record is fitted first
-_REGULAR = 40  # segments for a long path that is not chaotic, where more only slow the search
 _RATIO = 3.0  # by which a parameter may change in a step while the path is broken
 _SAME = 0.01  # optima whose log-likelihoods differ by less are one
 
@@ -67,7 +66,7 @@ def _outcomes(task: Task, nodes: int | None, restarts: int, seed: int) -> Iterat
     counts = np.array([nodes or starts.node_count(task, i) for i in range(len(task.records))])
     planned, rng, spent = list(islice(_starts(), restarts + 1)), np.random.default_rng(seed), 0.0
     if not nodes and counts.max() > _LONG and (pilot := _pilot(task, restarts, seed)):
-        yield from _extended(_placed(task, counts.clip(max=_REGULAR)), pilot)
+        yield from _extended(_placed(task, np.ones_like(counts)), pilot)
         planned.insert(0, Start("carried", (0.5,), theta=pilot.solution.theta))
     placed = cache(lambda density: _placed(task, np.ceil(counts * density)))
     for tried, start in enumerate(planned, 1):
@@ -101,7 +100,10 @@ def _pilot(task: Task, restarts: int, seed: int) -> Outcome | None:
 
 
 def _extended(problem: Problem, pilot: Outcome) -> Iterator[Outcome]:
-    """Run the pilot's trajectory on, and fit from there unless chaos takes it off the data."""
+    """Run the pilot's trajectory on, and fit from there unless chaos takes it off the data.
+
+    So near the optimum one segment does best: gaps would add up to large errors of phase.
+    """
 
     def misfit(samples: Samples, predicted: Array) -> float:
         return float(
@@ -114,7 +116,7 @@ def _extended(problem: Problem, pilot: Outcome) -> Iterator[Outcome]:
         return
     now = misfit(problem.task.samples, problem.predictions(nodes, theta, pilot.levels))
     if now < misfit(pilot.problem.task.samples, pilot.predicted) + 0.3:
-        yield _tightened(problem, nodes, theta, [2.0], _RATIO)
+        yield problem.polish(nodes, theta, levels=pilot.levels)
 
 
 def _starts() -> Iterator[Start]:

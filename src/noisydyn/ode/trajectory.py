@@ -86,7 +86,7 @@ def trace(
 
 def broken(task: Task, edges: Array, nodes: Array, theta: Array) -> Trajectory:
     """The first experiment's segments, with NaN between them."""
-    shares = np.r_[np.linspace(1e-6, 1, 12)[:-1], 1 - 1e-6, 1.0]
+    shares = np.r_[np.linspace(1e-6, 1, max(12, 2000 // len(edges)))[:-1], 1 - 1e-6, 1.0]
     times = (edges[:-1, None] + np.diff(edges)[:, None] * shares).ravel()
     path = trace(task, 0, times, edges[:-1], nodes, theta)
     for values in path.values.values():
