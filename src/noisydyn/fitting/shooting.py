@@ -162,7 +162,7 @@ def uncertainty(segments: Segments, nodes: Array, sweep: Sweep) -> Uncertainty:
     gaps = np.zeros_like(nodes)
     scale = segments.scale + gaps
     sizes, balance = kernels.column_sizes(rows, first_row, links, joined, scale)
-    sizes[sizes == 0] = 1.0
+    sizes = sizes.clip(1e-50)  # so that a parameter without effect has a finite variance
     weights = balance * _rigid(len(nodes)), FLAT / 10, sizes, balance
     blocks, reduced = kernels.eliminate(rows, first_row, links, gaps, joined, scale, *weights)
     _, values, directions = np.linalg.svd(reduced[:, :-1] / sizes)

@@ -87,10 +87,6 @@ def fit_ode(
     data = {"t": t, "fs": fs, "dt": dt, "t0": t0, "inputs": inputs, "doses": doses}
     common = Experiment(y, guess=guess, fixed=held, noise_std=noise_std, **data)
     task = _task(system, common, bounds, noise)
-    found = search.search(task, *effort) if method == METHODS[0] else search.shoot_once(task)
-    failure = findings.failure(found)
-    if method != METHODS[0]:
-        failure = _beside_shooting(found, failure, effort)
     options: dict[str, Any] = {
         "guess": guess,
         "fixed": fixed,
@@ -99,8 +95,13 @@ def fit_ode(
         "method": method,
     }
     options |= {"nodes": nodes, "restarts": restarts, "seed": seed}
-    notes = [failure] if failure else findings.remarks(found)
-    return _fit(found.best, method, not failure, notes, plain(options))
+    with np.errstate(all="ignore"):  # a failed start is full of NaN, and is reported as such
+        found = search.search(task, *effort) if method == METHODS[0] else search.shoot_once(task)
+        failure = findings.failure(found)
+        if method != METHODS[0]:
+            failure = _beside_shooting(found, failure, effort)
+        notes = [failure] if failure else findings.remarks(found)
+        return _fit(found.best, method, not failure, notes, plain(options))
 
 
 def _task(system: System, common: Experiment, bounds: Any, noise: Any) -> Task:
@@ -179,7 +180,9 @@ def _fit(best: Outcome, method: str, converged: bool, notes: list[str], options:
         name = f"{name} (observation)" if name in params else name
         params[name] = level = best.levels[index]
         stderr[name] = noises.level_error(samples.kinds[index], best.predicted[group], level)
-    groups = [] if spread is None else _undetermined(best, covariance, spread.flat)
+    groups = (
+        [] if spread is None else _undetermined(best, errors, solution.correlation, spread.flat)
+    )
     return OdeFit(
         model=solution.model(system, records[0], samples.kinds),
         signals=tuple(signal for record in records for signal in record.signals),
@@ -196,7 +199,7 @@ def _fit(best: Outcome, method: str, converged: bool, notes: list[str], options:
     )
 
 
-def _undetermined(best: Outcome, covariance: Array, flat: Any) -> list[list[str]]:
+def _undetermined(best: Outcome, errors: Array, correlation: Array, flat: Any) -> list[list[str]]:
     """An error is judged against the estimate or the guess, and that of x(0) against x as well."""
     system, records, unknowns, _ = best.problem.task
     sizes = np.fmax(np.abs(best.solution.theta), np.abs(unknowns.start))
@@ -205,7 +208,5 @@ def _undetermined(best: Outcome, covariance: Array, flat: Any) -> list[list[str]
             if (label := record.labels.get(f"{state}(0)")) in unknowns.names:
                 index = unknowns.names.index(label)
                 sizes[index] = max(sizes[index], scale)
-    errors = np.sqrt(np.diag(covariance))
-    with np.errstate(all="ignore"):
-        groups = findings.undetermined(errors / sizes, covariance / np.outer(errors, errors), flat)
+    groups = findings.undetermined(errors / sizes, correlation, flat)
     return [[unknowns.names[index] for index in group] for group in groups]

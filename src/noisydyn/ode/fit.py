@@ -59,16 +59,12 @@ class OdeFit(Fit[OdeModel]):
     @property
     def covariance(self) -> Any:
         """The covariance of the free parameters and initial values, as a DataFrame."""
-        import pandas as pd
-
-        names = list(self.solution.names)
-        return pd.DataFrame(self.solution.covariance, names, names, copy=True)
+        return self._frame(self.solution.covariance)
 
     @property
     def correlation(self) -> Any:
         """Their correlations, as a DataFrame."""
-        errors = np.sqrt(np.diag(self.solution.covariance))
-        return self.covariance / np.outer(errors, errors)
+        return self._frame(self.solution.correlation)
 
     @property
     def iterations(self) -> list[dict[str, float]]:
@@ -158,13 +154,11 @@ class OdeFit(Fit[OdeModel]):
 
     def to_dict(self) -> dict[str, Any]:
         """The results as plain data, with None for what is not finite."""
-        names, errors = self.solution.names, np.sqrt(np.diag(self.solution.covariance))
-        correlation = self.solution.covariance / np.outer(errors, errors)
         return super().to_dict() | plain(
             {
                 "system": self.model.system,
                 "intervals": {name: self.interval(name) for name in self.params},
-                "correlation": {"names": names, "matrix": correlation},
+                "correlation": {"names": self.solution.names, "matrix": self.solution.correlation},
                 "undetermined": self.undetermined,
                 "sum_of_squares": np.sum((self._task.samples.y - self._predicted) ** 2),
             }
@@ -214,6 +208,12 @@ class OdeFit(Fit[OdeModel]):
         return checks.cumulative_periodogram(
             self._deviations[np.concatenate(self._task.samples.groups)]
         )
+
+    def _frame(self, matrix: Array) -> Any:
+        import pandas as pd
+
+        names = list(self.solution.names)
+        return pd.DataFrame(matrix, names, names, copy=True)
 
     def _shaped(self, values: Array) -> Array:
         """A value for each sample, back in the rows and columns of the data."""

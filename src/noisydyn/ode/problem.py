@@ -186,8 +186,8 @@ class Problem:
             path += solution.path[1:]
             predicted = self.predictions(*path[-1], used)
             levels = samples.best_levels(predicted)
-            with np.errstate(all="ignore"):
-                change = np.nanmax(np.abs(np.log(levels / used)), initial=0)
+            with np.errstate(all="ignore"):  # a level may be zero
+                change = np.fmax.reduce(np.abs(np.log(levels / used)), initial=0)
             # A single constant level only scales the cost.
             alone = samples.kinds == (noise.CONSTANT,) and np.isnan(samples.given).all()
             if not solution.converged or (settled := change < max(alone, 1e-3, segments.floor)):

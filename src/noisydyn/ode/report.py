@@ -54,8 +54,7 @@ def sections(fit: "OdeFit") -> list[Section]:
 
 
 def _correlations(fit: "OdeFit") -> list[Table]:
-    names, errors = fit.solution.names, np.sqrt(np.diag(fit.solution.covariance))
-    matrix = fit.solution.covariance / np.outer(errors, errors)
+    names, matrix = fit.solution.names, fit.solution.correlation
     pairs = [(names[i], names[j], matrix[i, j]) for j in range(len(names)) for i in range(j)]
     strong = sorted((pair for pair in pairs if abs(pair[2]) > 0.5), key=lambda pair: -abs(pair[2]))
     return [Table(("between", "and", "correlation"), strong[:_SHOWN])] if strong else []

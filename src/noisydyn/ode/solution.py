@@ -38,6 +38,13 @@ class OdeSolution(Stored):
         return self.past_theta[-1].copy()
 
     @property
+    def correlation(self) -> Array:
+        """The correlations of θ."""
+        errors = np.sqrt(np.diag(self.covariance))
+        with np.errstate(all="ignore"):
+            return self.covariance / np.outer(errors, errors)
+
+    @property
     def unknowns(self) -> Unknowns:
         """The constants as the solver had them."""
         lower, upper = self.bounds
