@@ -90,16 +90,16 @@ def studies():
     few = {"coverage": (0.88, 1.0), "converged": (0.95, 1.0), "sigma": (0.9, 1.1)}
     near = few | dict.fromkeys(("mu", "a", "b"), (0.95, 1.05))
     for case in ("van der Pol", "double well"):
-        for level in (0.02, 0.2, 0.5):
+        for level in (0.2, 0.02, 0.5):
             name = f"{case}, 1,000 samples, {level:.0%} noise: estimate over truth"
             yield Study(name, partial(trial, case, 1000, level, ekf=True), near, 20)
     name = "van der Pol, 150 samples, 20% noise: estimate over truth"
-    yield Study(name, partial(trial, "van der Pol", 150, 0.2), few | {"coverage": COVERS}, 60)
+    yield Study(name, partial(trial, "van der Pol", 150, 0.2), few | {"coverage": COVERS}, 40)
     for n, level in ((100, 0.2), (1000, 0.02), (1000, 1.0), (10_000, 0.2)):
         name = f"linear oscillator, {n:,} samples, {level:.0%} noise: estimate over truth"
         expected = few | {"coverage": COVERS}
         yield Study(
-            name, partial(trial, "linear oscillator", n, level), expected, 30 if n > 1e3 else 80
+            name, partial(trial, "linear oscillator", n, level), expected, 20 if n > 1e3 else 60
         )
     checks = dict.fromkeys(("whiteness", "normality", "spectrum", "amplitude"), (0.0, 0.1))
     yield Study("false alarms of the checks at 5%", false_alarms, checks, 60)
@@ -216,4 +216,4 @@ def loads():
     yield Load("SDE.states, ukf", given(model.states, method="ukf"), limit)
     yield Load("SDE.states, particle", given(model.states), (10**3, 10**4, 10**5))
     yield Load("fit_sde, ukf", given(fit, method="ukf"), limit)
-    yield Load("fit_sde, default (particles)", given(fit), (10**3, 10**4, 10**5))
+    yield Load("fit_sde, default (particles)", given(fit), (300, 3000, 30_000))

@@ -188,6 +188,7 @@ def test_units_and_offset_change_nothing(tmp_path_factory, power, offset, pace):
         ({"particles": 1}, "particles"),
         ({"noise_std": -1}, "noise_std"),
         ({"t0": 5}, "t0"),
+        ({"t": np.append(np.arange(49.0), 1e9)}, "long gaps"),
         ({"t": np.zeros(50)}, "one time"),
     ],
 )

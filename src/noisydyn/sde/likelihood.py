@@ -118,7 +118,8 @@ def choose_substeps(
     if tolerance is None:
         # A linear system's filter has no error but this one, and a short record is cheap.
         exact = min(0.005 + len(samples.y) / 40_000, 0.3) + 0.05 * (model.method == "particle")
-        tolerance = exact if is_linear(model.system) else 0.4
+        rough = 0.4 * math.sqrt(max(len(samples.y) / 10_000, 1))
+        tolerance = exact if is_linear(model.system) else rough
     best, least_change, before = least, math.inf, _densities(model, samples, least)
     substeps = least
     while substeps < most and (substeps <= 4 * best or least_change == math.inf):

@@ -77,7 +77,7 @@ class SDE(Stored):
         object.__setattr__(self, "noise_std", levels[0] if len(levels) == 1 else tuple(levels))
         check_positive("dt", self.dt)
         check_choice("method", self.method, likelihood.FILTERS)
-        check_settings(self.substeps, self.particles)
+        check_settings(self.substeps, check_count("particles", self.particles))
         count, shapes = len(self.system.states), map(np.shape, self._given_start)
         if tuple(shapes) not in (((), ()), ((count,), (count, count))):
             raise InputError(f"Give start_mean and start_covariance together, for {count} states.")

@@ -58,4 +58,10 @@ def as_samples(signals: Sequence[Signal], t0: float | None, dt: float | None = N
     interval = dt or (1 / signals[0].fs if signals[0].fs else typical_interval(times))
     if math.isnan(interval):
         raise InputError("All samples are at one time, so there are no dynamics. Check the times.")
-    return Samples(y, times, order, times[0] if t0 is None else t0, interval)
+    start = times[0] if t0 is None else t0
+    if (span := (times[-1] - start) / interval) > 10**5 + 50 * len(times):
+        raise InputError(
+            f"The {len(times):,} samples spread over {span:.2g} typical intervals, and a filter "
+            "must cross them all. Split the record at its long gaps, or check t0 and the times."
+        )
+    return Samples(y, times, order, start, interval)

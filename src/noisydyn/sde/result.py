@@ -16,6 +16,7 @@ from noisydyn.sde import adequacy, figures, simulation
 from noisydyn.sde.likelihood import FILTERS
 from noisydyn.sde.model import SDE
 from noisydyn.sde.record import Samples, as_samples
+from noisydyn.sde.space import is_amplitude
 from noisydyn.sde.start import given, is_linear
 from noisydyn.sde.states import States, track_states
 
@@ -57,7 +58,9 @@ class SDEFit(Fit[SDE]):
     def interval(self, name: str) -> tuple[float, float]:
         """The 95% confidence interval of a parameter. That of a noise level ends at zero."""
         low, high = super().interval(name)
-        return max(low, 0.0) if name.startswith("noise_std") else low, high
+        system = self.model.system
+        positive = name not in system.constants or is_amplitude(system, name)
+        return max(low, 0.0) if positive and self.params[name] >= 0 else low, high
 
     def to_dict(self) -> dict[str, Any]:
         """The results as plain data, with the equations and the filter's settings."""
@@ -139,7 +142,8 @@ class SDEFit(Fit[SDE]):
         if self._replicas is None:
             return Section(title, ["No: when the model runs freely, it diverges."])
         said = [
-            f"The {what} is {'not ' if p < 0.05 else ''}consistent with the model's ({p_value(p)})."
+            f"The {what} {'differs from' if p < 0.05 else 'is consistent with'} the model's "
+            f"({p_value(p)})."
             for name, what in (
                 ("spectrum_p", "spectrum"),
                 ("amplitude_p", "amplitude distribution"),
