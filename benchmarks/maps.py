@@ -200,7 +200,7 @@ def studies():
     case = "cubic (1) with dynamical noise, 10% noise"
     yield Study(case, polynomial_trial(cubic, CUBIC, 2000, 0.1), good | kicked, 60)
     shooting = {"order": 2, "degree": 2, "method": "multiple_shooting"}
-    for noise in (0.02, 0.1):
+    for noise in (0.02, 0.1, 0.3):
         trial = polynomial_trial(henon, HENON, 2000, noise, **shooting)
         yield Study(f"Hénon (1.4) by multiple shooting, {noise:.0%} noise", trial, good, 60)
     for n, noise in ((500, 0.0), (5000, 0.0), (2000, 0.2), (2000, 0.5)):

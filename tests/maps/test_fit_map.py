@@ -74,6 +74,12 @@ def test_a_noisy_oscillator_stays_an_oscillator():
     assert 2 * np.pi / abs(np.angle(pole)) == pytest.approx(39.9, abs=1)
 
 
+def test_a_later_lag_does_not_stand_in_for_the_true_one():
+    truth = nd.StateSpace([[1.6, -0.8], [1.0, 0.0]], np.diag([1.0, 0.0]), [[1.0, 0.0]], 2.0)
+    fits = [nd.fit_map(truth.simulate(2000, seed=seed), degree=1) for seed in range(100, 140)]
+    assert sum(each.order != 2 for each in fits) <= 1
+
+
 def test_a_delay_and_gaps_are_respected():
     y = np.column_stack([henon(700, seed=seed) for seed in range(3)]).ravel()
     y[np.random.default_rng(0).random(len(y)) < 0.05] = y[900:960] = np.nan

@@ -55,10 +55,12 @@ def shoot(z: Array, smoothed: Array, delay: int, start: Estimate) -> Estimate:
     count = int(used.sum())
     spare = max(count - size - order * int(fresh.sum()), 1)
     variance = max(2 * best.sweep.cost / spare, EXACT)
+    # Gauss–Newton's errors leave out the curvature within the noise, which the filter has measured.
+    widening = math.sqrt(start.doubt)
     return replace(
         start,
         coordinates=best.theta,
-        spread=variance * uncertainty(segments, best.nodes, best.sweep).theta,
+        spread=widening * variance * uncertainty(segments, best.nodes, best.sweep).theta,
         process=0.0,
         noise=variance,
         stderr=(0.0, 0.0, variance * math.sqrt(2 / spare)),

@@ -141,8 +141,12 @@ class Polynomials(Basis):
         return replace(estimate, form=monomials.as_form(needed, order), base=base, **parts)
 
     def price(self, estimate: Estimate) -> float:
-        extra = self._term_penalties(estimate) - self.penalty(estimate.observations)
-        return super().price(estimate) + extra[estimate.kept].sum() * self.prune
+        penalty = self.penalty(estimate.observations)
+        extra = (self._term_penalties(estimate) - penalty)[estimate.kept].sum()
+        # Under noise x(t−3) can pass for x(t−2), so a lag that is skipped is paid for too.
+        lags = set().union(*compress(monomials.of_form(estimate.form), estimate.kept))
+        skipped = max(lags, default=-1) + 1 - len(lags)
+        return super().price(estimate) + (extra + penalty * skipped) * self.prune
 
     def pruned(self, estimate: Estimate, shift: float | None = None) -> Estimate:
         if not self.prune:

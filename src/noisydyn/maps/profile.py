@@ -21,10 +21,14 @@ class Profile:
     """
 
     def __init__(self, record: Record, form: Form) -> None:
-        self.order, past = form.order, record.past(form.order)
-        self.squares = past[0] ** 2
-        powers = [past * past[0] ** k for k in range(1, form.size // form.order - 1)]
-        self.columns = np.vstack([past, *powers, record.targets])
+        self.order, size, first = form.order, form.size - form.order, 0
+        self.columns = np.empty((size + 1, len(record.rows)))
+        for block in record.blocks(size):
+            part, past = self.columns[:, first : first + len(block.rows)], block.past(form.order)
+            part[: form.order], part[-1], first = past, block.targets, first + len(block.rows)
+            for row in range(form.order, size):  # the extended form's powers of the first lag
+                part[row] = part[row - form.order] * past[0]
+        self.squares = self.columns[0] ** 2
         _orthonormalize(self.columns, form.order)
         # With few rows the profile is rough, and a narrow gate would fit its samples exactly.
         few = len(record.rows) < max(40 * form.size, 500)
