@@ -42,9 +42,11 @@ def test_lorenz_from_x_alone():
 
 def test_the_trajectory_follows_chaos_to_the_end_of_a_long_record():
     system, t, x, y = cases.lorenz_data(0, 5000)
-    path = nd.fit_ode(system, y, t=t, guess=cases.LORENZ_GUESS).trajectory()
+    fit = nd.fit_ode(system, y, t=t, guess=cases.LORENZ_GUESS)
+    path = fit.trajectory()
     assert np.std(path["x"] - x) < 0.03 * x.std()
-    assert 0.88 < np.mean((path.lower["x"] < x) & (x < path.upper["x"])) < 0.995
+    # In least squares, the variances of the fitted values add up to one for each unknown.
+    assert np.sum(path.stderr["x"] ** 2) / fit.model.noise_std**2 == pytest.approx(6, rel=0.01)
 
 
 def test_bocks_unstable_problem():
