@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 
 from noisydyn.core.arrays import as_floats, check_finite, value_range
-from noisydyn.core.clock import NO_CLOCK, Timing
 from noisydyn.core.errors import InputError, check_positive
 from noisydyn.core.objects import from_mne, from_pandas, is_mne, is_timed_table
 from noisydyn.core.recording import Recording
 from noisydyn.core.signal import Signal
+from noisydyn.core.tables.clock import NO_CLOCK, Timing
 from noisydyn.core.types import Array, Data
 
 

@@ -6,13 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from noisydyn.core.clock import Timing
-from noisydyn.core.columns import Column
 from noisydyn.core.errors import InputError
-from noisydyn.core.headings import clock_rank
 from noisydyn.core.recording import Channel, Recording
 from noisydyn.core.signal import Annotation, Signal
-from noisydyn.core.table import tabulate
+from noisydyn.core.tables.assembly import tabulate
+from noisydyn.core.tables.clock import Timing
+from noisydyn.core.tables.columns import Column
+from noisydyn.core.tables.headings import clock_rank
 
 _FIF_UNITS = {107: "V", 112: "T", 201: "T/m", 110: "S", 114: "°C", 6: "mol"}
 _PER_VOLT = {"mv": 1e3, "µv": 1e6, "μv": 1e6, "uv": 1e6, "nv": 1e9}

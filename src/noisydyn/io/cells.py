@@ -7,8 +7,8 @@ from enum import Enum
 
 import numpy as np
 
-from noisydyn.core.columns import Column
-from noisydyn.core.stamps import is_stamp
+from noisydyn.core.tables.columns import Column
+from noisydyn.core.tables.stamps import is_stamp
 from noisydyn.core.words import counted
 
 COMMENT = re.compile(r"\s*(#(?![A-Z/0]+[!?]$|N/A$)|%|//|;|!|```)")

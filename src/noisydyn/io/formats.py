@@ -4,9 +4,9 @@ import zipfile
 import zlib
 from pathlib import Path
 
-from noisydyn.core.clock import Timing
 from noisydyn.core.errors import InputError
 from noisydyn.core.recording import Recording
+from noisydyn.core.tables.clock import Timing
 from noisydyn.io import devices, edf, matrices, sheets, text
 from noisydyn.io.limits import companion, reading
 

@@ -9,7 +9,7 @@ import numpy as np
 from noisydyn.core.errors import InputError
 from noisydyn.core.recording import Channel, Recording
 from noisydyn.core.signal import Annotation, Signal
-from noisydyn.core.stamps import DAY
+from noisydyn.core.tables.stamps import DAY
 from noisydyn.core.words import counted
 from noisydyn.io.limits import check_size
 

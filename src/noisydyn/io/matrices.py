@@ -10,12 +10,12 @@ from typing import Any
 import numpy as np
 
 from noisydyn.core.arrays import as_floats
-from noisydyn.core.clock import Timing
-from noisydyn.core.columns import Column
 from noisydyn.core.errors import InputError
-from noisydyn.core.headings import clock_rank
 from noisydyn.core.recording import Recording
-from noisydyn.core.table import tabulate
+from noisydyn.core.tables.assembly import tabulate
+from noisydyn.core.tables.clock import Timing
+from noisydyn.core.tables.columns import Column
+from noisydyn.core.tables.headings import clock_rank
 from noisydyn.io.limits import check_size, library, reading
 from noisydyn.io.parts import choose_part
 

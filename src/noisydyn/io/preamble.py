@@ -8,7 +8,7 @@ from collections import Counter
 from collections.abc import Sequence
 from itertools import pairwise, zip_longest
 
-from noisydyn.core.headings import SECONDS, clock_rank, is_counter_name, time_unit
+from noisydyn.core.tables.headings import SECONDS, clock_rank, is_counter_name, time_unit
 from noisydyn.io.cells import COMMENT, Kind, kind_of
 
 Row = list[str]

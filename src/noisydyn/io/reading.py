@@ -10,13 +10,13 @@ from typing import Any
 
 import numpy as np
 
-from noisydyn.core.clock import Timing
 from noisydyn.core.door import as_channels, at_rate
 from noisydyn.core.errors import InputError, check_count, check_positive
-from noisydyn.core.headings import time_unit as spelled_unit
 from noisydyn.core.objects import from_mne, from_pandas, is_mne
 from noisydyn.core.recording import Recording
 from noisydyn.core.signal import Signal
+from noisydyn.core.tables.clock import Timing
+from noisydyn.core.tables.headings import time_unit as spelled_unit
 from noisydyn.io import selecting
 from noisydyn.io.devices import without_subject
 from noisydyn.io.formats import open_file

@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from noisydyn.core.clock import Timing
-from noisydyn.core.columns import Column
 from noisydyn.core.errors import InputError
 from noisydyn.core.recording import Recording
-from noisydyn.core.stamps import is_stamp
-from noisydyn.core.table import tabulate
+from noisydyn.core.tables.assembly import tabulate
+from noisydyn.core.tables.clock import Timing
+from noisydyn.core.tables.columns import Column
+from noisydyn.core.tables.stamps import is_stamp
 from noisydyn.core.types import Array
 from noisydyn.io.cells import COMMENT, Kind, kind_of, to_column
 from noisydyn.io.layout import Layout, find_decimal, row_layout

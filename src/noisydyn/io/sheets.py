@@ -5,8 +5,8 @@ import zipfile
 from functools import reduce
 from pathlib import Path
 
-from noisydyn.core.clock import Timing
 from noisydyn.core.recording import Recording
+from noisydyn.core.tables.clock import Timing
 from noisydyn.io.limits import check_size, library, reading
 from noisydyn.io.parts import choose_part, noted
 from noisydyn.io.rows import from_rows

@@ -10,9 +10,9 @@ from typing import Any
 
 import numpy as np
 
-from noisydyn.core.clock import Timing
 from noisydyn.core.errors import InputError
 from noisydyn.core.recording import Recording
+from noisydyn.core.tables.clock import Timing
 from noisydyn.io.layout import SPACES, Layout, find_separator, split, text_layout
 from noisydyn.io.limits import check_size
 from noisydyn.io.rows import from_cells, from_rows

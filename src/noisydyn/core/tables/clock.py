@@ -6,9 +6,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from noisydyn.core.errors import InputError
-from noisydyn.core.grid import SHORT, Grid, find_grid, grid_of, nearest_grid
-from noisydyn.core.jitter import SAMPLE
 from noisydyn.core.signal import Signal
+from noisydyn.core.tables.grid import SHORT, Grid, find_grid, grid_of, nearest_grid
+from noisydyn.core.tables.jitter import SAMPLE
 from noisydyn.core.types import Array
 from noisydyn.core.words import counted
 

@@ -3,12 +3,12 @@
 import numpy as np
 
 from noisydyn.core.arrays import value_range
-from noisydyn.core.clock import NO_CLOCK, Clock, Timing
 from noisydyn.core.errors import InputError
-from noisydyn.core.grid import SHORT
-from noisydyn.core.headings import SECONDS, YEARS, clock_unit, is_age, words
-from noisydyn.core.jitter import SAMPLE
-from noisydyn.core.stamps import DAY, Stamps
+from noisydyn.core.tables.clock import NO_CLOCK, Clock, Timing
+from noisydyn.core.tables.grid import SHORT
+from noisydyn.core.tables.headings import SECONDS, YEARS, clock_unit, is_age, words
+from noisydyn.core.tables.jitter import SAMPLE
+from noisydyn.core.tables.stamps import DAY, Stamps
 from noisydyn.core.types import Array
 
 OWN_UNIT = "time unit"

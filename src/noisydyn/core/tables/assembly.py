@@ -5,15 +5,15 @@ from functools import partial
 
 import numpy as np
 
-from noisydyn.core import headings
-from noisydyn.core.clock import Axis, Clock, Timing, clocked_axis, counted_axis
-from noisydyn.core.columns import Column, interleaved, with_calendar
 from noisydyn.core.errors import InputError
-from noisydyn.core.grid import SHORT
-from noisydyn.core.jitter import SAMPLE
 from noisydyn.core.recording import Channel, Recording
-from noisydyn.core.roles import Roles
 from noisydyn.core.signal import Annotation, Signal
+from noisydyn.core.tables import headings
+from noisydyn.core.tables.clock import Axis, Clock, Timing, clocked_axis, counted_axis
+from noisydyn.core.tables.columns import Column, interleaved, with_calendar
+from noisydyn.core.tables.grid import SHORT
+from noisydyn.core.tables.jitter import SAMPLE
+from noisydyn.core.tables.roles import Roles
 from noisydyn.core.types import Array, Mask
 from noisydyn.core.words import counted
 

@@ -5,15 +5,15 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from noisydyn.core import headings
-from noisydyn.core.clock import Clock, Timing
-from noisydyn.core.columns import Column
 from noisydyn.core.errors import InputError
-from noisydyn.core.grid import SHORT
-from noisydyn.core.jitter import SAMPLE
 from noisydyn.core.recording import match_name
-from noisydyn.core.stamps import Stamps, as_stamps
-from noisydyn.core.ticks import looks_like_epoch, numeric_clock, stamped_clock
+from noisydyn.core.tables import headings
+from noisydyn.core.tables.clock import Clock, Timing
+from noisydyn.core.tables.columns import Column
+from noisydyn.core.tables.grid import SHORT
+from noisydyn.core.tables.jitter import SAMPLE
+from noisydyn.core.tables.stamps import Stamps, as_stamps
+from noisydyn.core.tables.ticks import looks_like_epoch, numeric_clock, stamped_clock
 from noisydyn.core.types import Array
 from noisydyn.core.words import listing
 

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from noisydyn.core.jitter import SAMPLE, burst_slots, strays, tracked_slots, usual_step
+from noisydyn.core.tables.jitter import SAMPLE, burst_slots, strays, tracked_slots, usual_step
 from noisydyn.core.types import Array
 from noisydyn.core.words import counted
 

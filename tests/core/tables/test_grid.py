@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from noisydyn.core.grid import find_grid, nearest_grid
+from noisydyn.core.tables.grid import find_grid, nearest_grid
 
 K = np.arange(5000.0)
 CLOCKS = {

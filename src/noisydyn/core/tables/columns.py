@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from noisydyn.core import headings
-from noisydyn.core.grid import SHORT
-from noisydyn.core.stamps import DAY, is_stamp
+from noisydyn.core.tables import headings
+from noisydyn.core.tables.grid import SHORT
+from noisydyn.core.tables.stamps import DAY, is_stamp
 
 _GROUP = re.compile(r"\b(id|sensor|channel|type|device|variable|axis|subject|patient|stream)\b")
 _NAMED_GROUP = re.compile(r"\b(sensor|channel|type|variable|axis|stream)\b")
