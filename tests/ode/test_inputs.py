@@ -119,7 +119,13 @@ def test_a_measured_input_and_a_narrow_pulse():
     )
 
 
-def test_a_hill_term_and_a_root_that_start_at_zero():
+def test_a_root_that_starts_at_zero():
+    system, truth = nd.System("h' = q - k*sqrt(h)"), {"q": 1, "k": 0.8}
+    y = system.simulate(truth | {"h(0)": 0}, T, noise_std=0.02)
+    assert recovers(nd.fit_ode(system, y, t=T, guess={"q": 2, "k": 0.5}, fixed={"h(0)": 0}), truth)
+
+
+def test_a_hill_term_that_starts_at_zero():
     system = nd.System("s' = 1 - s/2; x' = s^n/(1 + s^n) - k*sqrt(x)", observe="x")
     truth, start = {"n": 3, "k": 0.4}, {"s(0)": 0, "x(0)": 0.1}
     y = system.simulate(truth | start, T, noise_std=0.01)

@@ -12,7 +12,7 @@ from numba import types
 
 from noisydyn.equations.compiler import compiled
 from noisydyn.equations.system import System
-from noisydyn.equations.trees import TIME, Tree
+from noisydyn.equations.trees import TIME, Tree, number, walk
 
 _POINTER = types.CPointer(types.float64)
 _SIGNATURE = types.void(types.float64, _POINTER, _POINTER, _POINTER)
@@ -34,7 +34,7 @@ def source(system: System, part: str, *, slopes: bool) -> str:
 
     written: Sequence[Tree] = getattr(system, part)
     if part != "outputs":
-        nothing = Tree("number", value=0.0)
+        nothing = number(0.0)
         written = [*written, *(a.rate if part == "rates" else nothing for a in system.accumulators)]
     values = [expression(tree) for tree in written]
     states = [symbol(name) for name in (*system.states, *(a.name for a in system.accumulators))]
@@ -53,6 +53,10 @@ def source(system: System, part: str, *, slopes: bool) -> str:
     targets += [f"a{i}_{j}" for i, j in by_state] + [f"b{i}_{j}" for i, j in by_constant]
     lines += assignments(targets, [*values, *by_state.values(), *by_constant.values()], names)
     if slopes:
+        # A root has no finite slope where its state sits at zero, but there the state has none.
+        if any(each.op in ("sqrt", "pow") for each in walk(*written)):
+            entries = (f"a{i}_{j}" for i, j in by_state)
+            lines += [f"{a} = {a} if abs({a}) < math.inf else 0.0" for a in entries]
         first = 1 if part == "starts" else 1 + n
         lines += _chain_rule(list(by_state), n, m, first + len(varied))
         lines += [f"out[{(first + j) * m + i}] += b{i}_{j}" for i, j in by_constant]
