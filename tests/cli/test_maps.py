@@ -2,7 +2,6 @@ import json
 
 import numpy as np
 
-
 import noisydyn as nd
 from benchmarks.maps import oscillator
 
