@@ -107,7 +107,7 @@ def test_processes_give_the_same_table(monkeypatch, held):
 
 
 def test_the_figure_and_report_show_annotations_and_keep_names_as_text():
-    marks = [nd.Annotation(30, 5, "<i>$onset$")]
+    marks = [nd.Annotation(30, 5, "<i>$onset$"), *(nd.Annotation(t, 1, "wake") for t in range(60))]
     signal = stepped(0).replace(name="<b>x", annotations=marks)
     table = pickle.loads(pickle.dumps(nd.track(signal, nd.fit_ar, window=5, order=2)))
     assert [text.get_text() for text in table.figure().axes[0].texts] == ["<i>$onset$"]

@@ -1,11 +1,12 @@
 """Figures against time, under the recording that they come from."""
 
+from collections import Counter
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from noisydyn.core.signal import Signal
+from noisydyn.core.signal import Annotation, Signal
 from noisydyn.core.types import Array
 from noisydyn.plots.figure import ACCENT, CONTRAST, DATA, MODEL, Panel
 from noisydyn.plots.panels import draw_line, labelled
@@ -41,24 +42,37 @@ def recording(shape: Outline, changes: Sequence[float]) -> Panel:
     """The recording with its annotations and change points."""
     signal, (begin, end) = shape
     marks = [m for m in signal.annotations if m.onset <= end and m.onset + m.duration >= begin]
+    named = _rarest(marks)
 
     def draw(axes: "Axes") -> None:
         axes.plot(signal.times, signal.values, color=DATA, linewidth=0.7)
         axes.set_ylabel(labelled(signal.name, signal.unit))
         height = axes.get_xaxis_transform()
-        spans = [(mark.onset, mark.duration) for mark in marks]
+        spans = [(mark.onset, mark.duration) for mark in named]
         axes.broken_barh(spans, (0, 1), transform=height, color=ACCENT, alpha=0.15, linewidth=0)
-        onsets = [max(mark.onset, begin) for mark in marks]
-        top = 1 if len(marks) <= _MOST_LABELS else 0.05
-        axes.vlines(onsets, 0, top, transform=height, color=ACCENT, linewidth=0.8)
-        for onset, mark in zip(onsets, marks if top == 1 else [], strict=False):
-            style: dict[str, Any] = {"color": ACCENT, "rotation": 90, "va": "top", "clip_on": True}
-            axes.text(onset + (end - begin) / 300, 0.98, mark.text[:30], transform=height, **style)
+        for group, top in ((marks, 0.04), (named, 1)):
+            onsets = [mark.onset for mark in group]
+            axes.vlines(onsets, 0, top, transform=height, color=ACCENT, linewidth=0.8)
+        style: dict[str, Any] = {"color": ACCENT, "rotation": 90, "va": "top", "clip_on": True}
+        for mark in named:
+            place = max(mark.onset, begin) + (end - begin) / 300
+            axes.text(place, 0.98, mark.text[:30], transform=height, **style)
         _time_axis(axes, shape, changes)
         if len(changes):
             axes.legend(loc="lower right", bbox_to_anchor=(1, 1), borderaxespad=0)
 
     return Panel("Recording", draw, wide=True)
+
+
+def _rarest(marks: Sequence[Annotation]) -> list[Annotation]:
+    """The annotations that get a label: a seizure does, among a night's sleep stages."""
+    texts: set[str] = set()
+    room = _MOST_LABELS
+    for text, count in reversed(Counter(mark.text for mark in marks).most_common()):
+        room -= count
+        if room >= 0:
+            texts.add(text)
+    return [mark for mark in marks if mark.text in texts]
 
 
 def course(

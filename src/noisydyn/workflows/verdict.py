@@ -28,7 +28,7 @@ _SIGNS = {
 
 
 def judge(signal: Signal, *, seed: int = 0) -> Verdict:
-    """Place a signal in the table, or say why that can't be done. Any length costs the same."""
+    """Place a signal in the table, or say why that can't be done. The cost is bounded."""
     found: dict[str, Any] = {"kind": "undecided"}
     said: list[str] = []
     try:
