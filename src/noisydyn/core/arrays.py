@@ -50,6 +50,22 @@ def value_range(values: Array) -> tuple[float, float]:
     return np.fmin.reduce(values, axis=None), np.fmax.reduce(values, axis=None)
 
 
+def count_valid(values: Array) -> int:
+    """The number of samples that are not missing."""
+    return values.size - int(np.count_nonzero(np.isnan(values)))
+
+
+def without_gaps(values: Array) -> Array:
+    """The valid samples, closed up."""
+    return values[~np.isnan(values)]
+
+
+def bridged(values: Array) -> Array:
+    """Gaps filled by straight lines, so that slow wander leaves no steps at their edges."""
+    index, valid = np.arange(len(values)), ~np.isnan(values)
+    return values if valid.all() else np.interp(index, index[valid], values[valid])
+
+
 def _is_nullable(y: Data) -> bool:
     """Whether this is a pandas object that may hold ``pd.NA``."""
     return hasattr(y, "isna") and not isinstance(getattr(y, "dtype", None), np.dtype)

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from noisydyn.core.arrays import as_floats, check_finite, value_range
+from noisydyn.core.arrays import as_floats, check_finite, count_valid, value_range
 from noisydyn.core.errors import InputError, check_positive
 from noisydyn.core.objects import from_mne, from_pandas, is_mne, is_timed_table
 from noisydyn.core.recording import Recording
@@ -55,7 +55,7 @@ def at_rate(signal: Signal, rate: float | None, **changes: Any) -> Signal:
 def check_samples(values: Array, minimum: int = 2) -> None:
     """Refuse data that are infinite, too short or constant."""
     check_finite(values)
-    valid = values.size - np.count_nonzero(np.isnan(values))
+    valid = count_valid(values)
     if valid < minimum:
         raise InputError(
             f"The data are too short: {valid} valid samples, and this needs at least {minimum}. "

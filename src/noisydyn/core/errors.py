@@ -30,3 +30,8 @@ def check_positive(name: str, value: Any) -> float:
     if isinstance(value, bool) or not isinstance(value, Real) or not 0 < float(value) < math.inf:
         raise InputError(f"{name}={value!r} can't be used. Give a finite number above zero.")
     return float(value)
+
+
+def check_seed(seed: Any) -> int:
+    """Return ``seed`` if it can start a random generator."""
+    return check_count("seed", seed, low=0)

@@ -2,25 +2,26 @@
 
 import math
 from abc import abstractmethod
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, ClassVar, Generic, NoReturn, TypeVar
 
 import numpy as np
 
-from noisydyn.core.errors import InputError, check_count
+from noisydyn.core.arrays import count_valid
+from noisydyn.core.errors import InputError, check_count, check_seed
+from noisydyn.core.gaussian import Z95
 from noisydyn.core.signal import Signal
 from noisydyn.core.stored import Stored, plain
 from noisydyn.core.types import Array
+from noisydyn.fitting import criteria
 from noisydyn.plots import panels
 from noisydyn.report.content import Article, Section, Table, p_value
 from noisydyn.report.result import Reportable
 from noisydyn.stats import checks
 
 M = TypeVar("M", bound=Any)
-
-Z95 = 1.959963984540054
 
 
 class FrozenDict(dict[str, Any]):
@@ -85,7 +86,7 @@ class Fit(Stored, Reportable, Generic[M]):
     @cached_property
     def observations(self) -> int:
         """How many values the log-likelihood covers."""
-        return int(np.count_nonzero(~np.isnan(self.residuals)))
+        return count_valid(self.residuals)
 
     @property
     def coverage(self) -> str:
@@ -95,12 +96,12 @@ class Fit(Stored, Reportable, Generic[M]):
     @property
     def aic(self) -> float:
         """Akaike's information criterion."""
-        return 2 * self.parameter_count - 2 * self.log_likelihood
+        return criteria.aic(self.log_likelihood, self.parameter_count)
 
     @property
     def bic(self) -> float:
         """The Bayesian information criterion."""
-        return self.parameter_count * math.log(self.observations) - 2 * self.log_likelihood
+        return criteria.bic(self.log_likelihood, self.parameter_count, self.observations)
 
     @cached_property
     def diagnostics(self) -> Mapping[str, float]:
@@ -124,7 +125,8 @@ class Fit(Stored, Reportable, Generic[M]):
     ) -> checks.FeatureCheck:
         """Place a feature of the data among its values in simulations with the same gaps."""
         values = self.signal.values
-        seeds = np.random.SeedSequence(seed).generate_state(check_count("simulations", simulations))
+        count = check_count("simulations", simulations)
+        seeds = np.random.SeedSequence(check_seed(seed)).generate_state(count)
         runs = (np.where(np.isnan(values), np.nan, self._simulate(int(each))) for each in seeds)
         return checks.feature_check(feature, values, runs)
 
@@ -193,3 +195,9 @@ class Fit(Stored, Reportable, Generic[M]):
 
     def __repr__(self) -> str:
         return f"<{self.title} of {self.signal.name!r}, converged={self.converged}>"
+
+
+def noise_names(channels: Sequence[str]) -> tuple[str, ...]:
+    """The keys in ``params`` of the observation noise: noise_std, or noise_std[x] for each of
+    several channels."""
+    return tuple(f"noise_std[{name}]" if len(channels) > 1 else "noise_std" for name in channels)

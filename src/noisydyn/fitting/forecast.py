@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from noisydyn.core.gaussian import Z95
 from noisydyn.core.types import Array
 
 
@@ -19,6 +20,11 @@ class Forecast:
     std: Array
     lower: Array
     upper: Array
+
+    @classmethod
+    def gaussian(cls, mean: Array, std: Array) -> "Forecast":
+        """The forecast of observations that are Gaussian."""
+        return cls(mean, std, mean - Z95 * std, mean + Z95 * std)
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
         return np.array(self.mean, dtype=dtype, copy=copy)

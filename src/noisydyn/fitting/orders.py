@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from noisydyn.core.stored import Stored
+from noisydyn.fitting import criteria
 from noisydyn.plots.figure import CONTRAST, DATA, MODEL, Panel
 from noisydyn.report.content import Section, Table
 
@@ -32,12 +33,12 @@ class OrderScore(Stored):
     @property
     def aic(self) -> float:
         """Akaike's information criterion."""
-        return 2 * self.parameter_count - 2 * self.log_likelihood
+        return criteria.aic(self.log_likelihood, self.parameter_count)
 
     @property
     def bic(self) -> float:
         """The Bayesian information criterion."""
-        return self.parameter_count * math.log(self.observations) - 2 * self.log_likelihood
+        return criteria.bic(self.log_likelihood, self.parameter_count, self.observations)
 
     @property
     def mdl(self) -> float:

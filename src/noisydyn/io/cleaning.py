@@ -4,7 +4,7 @@ import re
 
 import numpy as np
 
-from noisydyn.core.arrays import value_range
+from noisydyn.core.arrays import value_range, without_gaps
 from noisydyn.core.signal import Signal
 from noisydyn.core.types import Array, Mask
 from noisydyn.core.words import counted
@@ -27,7 +27,7 @@ def skip_reason(signal: Signal) -> str | None:
     The reason completes "Skipped, because ...". It holds one of the words empty, flat, status,
     flag and counter.
     """
-    values = signal.values[~np.isnan(signal.values)]
+    values = without_gaps(signal.values)
     if len(values) == 0:
         return "it is empty"
     if values.min() == values.max():

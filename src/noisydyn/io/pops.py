@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from noisydyn.core.arrays import without_gaps
 from noisydyn.core.types import Array, Mask
 
 _ORDER = 6  # of the autoregression that predicts each step
@@ -108,7 +109,7 @@ def _bound(sizes: Array, echo: np.ndarray = _ECHO) -> float:
 
 
 def _quantiles(sizes: Array, shares: list[float]) -> Array:
-    sample = np.sort(_valid(sizes[:: len(sizes) // 100_000 * 2 + 1]))
+    sample = np.sort(without_gaps(sizes[:: len(sizes) // 100_000 * 2 + 1]))
     if len(sample) < 50:
         return np.full(len(shares), np.nan)
     return sample[(np.array(shares) * (len(sample) - 1)).astype(int)]
@@ -116,8 +117,8 @@ def _quantiles(sizes: Array, shares: list[float]) -> Array:
 
 def _matters(values: Array, event: _Event, spread: float) -> bool:
     """Whether the jump is abrupt, and large beside the signal both here and overall."""
-    around = _valid(values[max(event.first - 2, 0) : event.stop + 1])
-    before = _valid(values[max(event.first - _CONTEXT, 0) : event.first])
+    around = without_gaps(values[max(event.first - 2, 0) : event.stop + 1])
+    before = without_gaps(values[max(event.first - _CONTEXT, 0) : event.first])
     if len(around) < 3:
         return False
     jump = max(np.abs(np.diff(around)).max(), np.abs(around[2:] - around[:-2]).max())
@@ -134,14 +135,14 @@ def _recur(events: list[_Event], most: float) -> bool:
 def _mend(values: Array, event: _Event, limit: int, spread: float) -> bool:
     """Mend one event, unless the signal is another afterwards: at a new level, or ringing."""
     first, stop, brief = event
-    before = _valid(values[max(first - _CONTEXT, 0) : first])
+    before = without_gaps(values[max(first - _CONTEXT, 0) : first])
     after = values[stop:limit]
-    if len(before) < 4 or len(_valid(after[:_CONTEXT])) < 4:
+    if len(before) < 4 or len(without_gaps(after[:_CONTEXT])) < 4:
         if brief:
             values[first:stop] = np.nan
         return brief
     level = np.median(before[-20:])
-    height = np.median(_valid(after[:_CONTEXT])[:7]) - level
+    height = np.median(without_gaps(after[:_CONTEXT])[:7]) - level
     decay = np.zeros(0)
     if abs(height) > 2.5 * spread:
         decay = _decay(values, event, limit, level, height)
@@ -152,7 +153,7 @@ def _mend(values: Array, event: _Event, limit: int, spread: float) -> bool:
     # The decay is known only roughly, so its steepest part is left out as well.
     steep = int(np.count_nonzero(np.abs(decay) > max(spread, abs(height) / 4)))
     steep = min(steep, len(values) // 100)
-    calm = _valid(rest[steep : steep + _CONTEXT])
+    calm = without_gaps(rest[steep : steep + _CONTEXT])
     if len(calm) and _spread(calm) > 3 * max(spread, _spread(before)) + abs(height) / 10:
         return False
     after[: len(rest)] = rest
@@ -189,7 +190,3 @@ def _decay(values: Array, event: _Event, limit: int, level: float, height: float
 
 def _spread(values: Array) -> float:
     return float(np.quantile(np.abs(values - np.median(values)), 0.68))
-
-
-def _valid(values: Array) -> Array:
-    return values[~np.isnan(values)]

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from noisydyn.core.arrays import count_valid
 from noisydyn.core.errors import InputError
 from noisydyn.core.recording import Recording
 from noisydyn.core.tables.assembly import tabulate
@@ -102,7 +103,7 @@ def _is_footer(row: list[Any], top: Any) -> bool:
 def _is_stray(column: Column) -> bool:
     if column.name or not column.numeric or not np.isnan(column.values[-1]):
         return False
-    return bool(0 < np.count_nonzero(~np.isnan(column.values)) < len(column.values) / 100)
+    return bool(0 < count_valid(column.values) < len(column.values) / 100)
 
 
 @np.errstate(all="ignore")
@@ -125,10 +126,9 @@ def _unwrapped(columns: list[Column]) -> Array | None:
         return None
 
     def distance(lag: int, phase: int | None = None) -> float:
-        changes = np.abs(head[lag:] - head[:-lag])[
-            slice(phase, None, None if phase is None else width)
-        ]
-        return float(np.nansum(changes / size) / max(np.count_nonzero(~np.isnan(changes)), 1))
+        changes = np.abs(head[lag:] - head[:-lag])
+        changes = changes if phase is None else changes[phase::width]
+        return float(np.nansum(changes / size) / max(count_valid(changes), 1))
 
     nexts = [distance(1, phase) for phase in range(width)]
     chance = np.sqrt(width / len(head))

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from noisydyn.core.arrays import check_finite
+from noisydyn.core.arrays import bridged, check_finite
 from noisydyn.core.errors import InputError
 from noisydyn.core.signal import Annotation, Signal
 from noisydyn.core.words import counted
@@ -64,18 +64,15 @@ def decimated(signal: Signal, factor: int) -> Signal:
     fs, valid = signal.rate, ~np.isnan(signal.values)
     if np.count_nonzero(valid) < 2 * factor:
         raise InputError(f"decimate={factor} leaves fewer than two samples. Give a smaller factor.")
-    places = np.arange(len(signal))
-    bridged = (
-        signal.values if valid.all() else np.interp(places, places[valid], signal.values[valid])
-    )
+    filled = bridged(signal.values)
     taps = firwin(2 * _TAPS_PER_SIDE * factor + 1, 1 / factor, window=("kaiser", 7))
-    level = bridged[0]
-    values = resample_poly(bridged - level, 1, factor, window=taps, padtype="reflect") + level
+    level = filled[0]
+    values = resample_poly(filled - level, 1, factor, window=taps, padtype="reflect") + level
     # A new sample is missing where most of those around it were.
-    present = np.convolve(valid, np.ones(factor | 1), "same")[::factor]
-    values[
-        2 * present < np.convolve(np.ones(len(valid)), np.ones(factor | 1), "same")[::factor]
-    ] = np.nan
+    window = np.ones(factor | 1)
+    present = np.convolve(valid, window, "same")[::factor]
+    possible = np.convolve(np.ones(len(valid)), window, "same")[::factor]
+    values[2 * present < possible] = np.nan
     note = (
         f"Low-pass filtered and decimated by {factor}, to {fs / factor:g} per {signal.time_unit}."
     )

@@ -8,6 +8,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
+from noisydyn.core.arrays import count_valid
 from noisydyn.core.door import as_signal, standardize
 from noisydyn.core.errors import InputError, check_choice, check_count
 from noisydyn.core.jit import jit
@@ -96,7 +97,7 @@ def fit_ar(
     wanted = None if order is None else check_count("order", order, 0, _HIGHEST)
     signal = as_signal(y, fs=fs, dt=dt, minimum=max(8, 2 * (wanted or 0) + 2))
     rate, (values, mean, scale) = signal.rate, standardize(signal.values)
-    count = int(np.count_nonzero(~np.isnan(values)))
+    count = count_valid(values)
     highest = min(_HIGHEST_CHOSEN, int(10 * math.log10(count)), count // 4)
     reflections, terms, exact = _reflect(recursion(values), highest if wanted is None else wanted)
     if wanted is None:

@@ -9,12 +9,13 @@ import numpy as np
 from noisydyn.core.arrays import as_column, as_floats, check_finite
 from noisydyn.core.door import as_channels
 from noisydyn.core.errors import InputError, check_count, check_positive
+from noisydyn.core.gaussian import log_density, square_root
 from noisydyn.core.recording import Recording
+from noisydyn.core.seeds import generator
 from noisydyn.core.signal import Signal
 from noisydyn.core.stored import Stored
 from noisydyn.core.types import Array, Data
 from noisydyn.filters import kalman
-from noisydyn.fitting.fit import Z95
 from noisydyn.fitting.forecast import Forecast
 from noisydyn.linear.modes import Mode
 from noisydyn.linear.poles import modes_of, projection
@@ -113,8 +114,7 @@ class StateSpace(Stored):
 
     def log_densities(self, y: Data, *, inputs: Data = None) -> Array:
         """Each sample's term of the log-likelihood, like ``y``; NaN at gaps."""
-        errors, variances = self.prediction_errors(y, inputs=inputs)
-        return -(errors**2 / variances + np.log(2 * np.pi * variances)) / 2
+        return log_density(*self.prediction_errors(y, inputs=inputs))
 
     def smooth(self, y: Data, *, inputs: Data = None) -> Array:
         """The signal without observation noise, given all of ``y``. Gaps are filled."""
@@ -153,15 +153,14 @@ class StateSpace(Stored):
         variance = np.sum(self.C @ self.state_covariance * self.C, axis=1)
         variance = (variance - np.sum(views @ told * views, axis=2)).clip(0) + self.noise_std**2
         mean = views @ state + self.mean + (0 if inputs is None else driven[len(values) :])
-        mean, std = self._like_y(mean), self._like_y(np.sqrt(variance))
-        return Forecast(mean, std, mean - Z95 * std, mean + Z95 * std)
+        return Forecast.gaussian(self._like_y(mean), self._like_y(np.sqrt(variance)))
 
     def simulate(self, n: int, *, seed: int = 0, inputs: Data = None) -> Array:
         """``n`` observations, noise included."""
         y = np.empty((check_count("n", n, high=LONGEST), len(self.C)))
-        rng = np.random.default_rng(check_count("seed", seed, low=0))
-        kick, noise = _root(self.Q), _root(np.atleast_2d(self.R))
-        state = _root(self.state_covariance) @ rng.standard_normal(self.order)
+        rng = generator(seed)
+        kick, noise = square_root(self.Q), square_root(np.atleast_2d(self.R))
+        state = square_root(self.state_covariance) @ rng.standard_normal(self.order)
         for start in range(0, n, kalman.BLOCK):
             draws = rng.standard_normal((min(kalman.BLOCK, n - start), self.order + len(noise)))
             signal = kalman.respond(self.A, kick, self.C, draws[:, : self.order], state)
@@ -173,7 +172,7 @@ class StateSpace(Stored):
         """The one-sided density, noise included and inputs left out; a column per channel."""
         given = _numbers("frequencies", frequencies)
         delays = np.exp(-2j * np.pi * given.reshape(-1, 1, 1) / self.fs)
-        density, root = np.empty((given.size, len(self.C))), _root(self.Q)
+        density, root = np.empty((given.size, len(self.C))), square_root(self.Q)
         size = 1 + 2**20 // (self.order**2 + 1)
         for start in range(0, given.size, size):
             lagged = np.eye(self.order) - delays[start : start + size] * self.A.T
@@ -288,11 +287,3 @@ def _covariance(name: str, value: Any, size: int) -> Array:
     if size and max(np.abs(matrix - matrix.T).max(), -np.linalg.eigvalsh(matrix)[0]) > rounding:
         raise InputError(f"{name} is no covariance. Make it symmetric, with no negative variance.")
     return (matrix + matrix.T) / 2
-
-
-def _root(covariance: Array) -> Array:
-    """L with L·Lᵀ = covariance, which may be singular and have rows of any scale."""
-    scale = np.sqrt(covariance.diagonal().clip(0))
-    scale[scale == 0] = 1
-    values, vectors = np.linalg.eigh(covariance / np.outer(scale, scale))
-    return scale[:, None] * (vectors * np.sqrt(values.clip(0))) @ vectors.T

@@ -5,9 +5,9 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
+from noisydyn.core.gaussian import Z95
 from noisydyn.core.signal import Signal
 from noisydyn.core.stored import Stored, plain
-from noisydyn.fitting.fit import Z95
 from noisydyn.report.content import Table, cell, with_error
 
 FIGURES = ("frequency", "relaxation_time", "rms")

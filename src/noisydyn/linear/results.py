@@ -6,6 +6,8 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from noisydyn.core.arrays import count_valid
+from noisydyn.core.gaussian import log_density
 from noisydyn.core.stored import plain
 from noisydyn.core.types import Array
 from noisydyn.fitting.fit import Fit
@@ -77,7 +79,7 @@ class FilterFit(ModalFit[M]):
     @cached_property
     def observations(self) -> int:
         """How many values the log-likelihood covers."""
-        return sum(int(np.count_nonzero(~np.isnan(each.values))) for each in self.signals)
+        return sum(count_valid(each.values) for each in self.signals)
 
     @cached_property
     def order_scores(self) -> tuple[OrderScore, ...]:
@@ -96,7 +98,7 @@ class FilterFit(ModalFit[M]):
     def _score(self, order: int, model: Any, parameter_count: float) -> OrderScore:
         errors, variances = self._call(model.prediction_errors)
         whiteness = checks.whiteness((errors / np.sqrt(variances)).T)
-        value = -np.nansum(errors**2 / variances + np.log(2 * np.pi * variances)) / 2
+        value = np.nansum(log_density(errors, variances))
         size = float(np.nanmean(errors**2))
         return OrderScore(order, float(value), parameter_count, self.observations, size, *whiteness)
 

@@ -8,9 +8,10 @@ from scipy.special import exprel
 
 from noisydyn.core.arrays import as_floats, as_values
 from noisydyn.core.errors import InputError, check_count, check_positive
+from noisydyn.core.gaussian import log_density
+from noisydyn.core.seeds import generator
 from noisydyn.core.stored import Stored
 from noisydyn.core.types import Array, Data
-from noisydyn.fitting.fit import Z95
 from noisydyn.fitting.forecast import Forecast
 from noisydyn.linear.model import LONGEST
 from noisydyn.linear.modes import Mode, arrange
@@ -53,12 +54,10 @@ class DampedSinusoids(Stored):
         """The signal without noise at the times ``t``."""
         times = np.asarray(t, float)
         total = np.full(times.shape, float(self.mean))
-        for frequency, rate, amplitude, phase in zip(
-            *map(self.__dict__.get, _COLUMNS), strict=True
-        ):
-            total += (
-                np.cos(2 * np.pi * frequency * times + phase) * amplitude * np.exp(-rate * times)
-            )
+        terms = zip(self.frequencies, self.decay_rates, self.amplitudes, self.phases, strict=True)
+        for frequency, rate, amplitude, phase in terms:
+            omega = 2 * np.pi * frequency
+            total += np.cos(omega * times + phase) * amplitude * np.exp(-rate * times)
         return total
 
     def smooth(self, y: Data) -> Array:
@@ -68,9 +67,7 @@ class DampedSinusoids(Stored):
     def log_densities(self, y: Data) -> Array:
         """Each sample's term of the log-likelihood; NaN at gaps."""
         noise = check_positive("noise_std", self.noise_std)
-        return -(((as_values(y) - self.smooth(y)) / noise) ** 2 + np.log(2 * np.pi)) / 2 - np.log(
-            noise
-        )
+        return log_density((as_values(y) - self.smooth(y)) / noise, 1.0) - np.log(noise)
 
     def log_likelihood(self, y: Data) -> float:
         """The log-density of the valid samples."""
@@ -80,12 +77,12 @@ class DampedSinusoids(Stored):
         """The observations that follow ``y``."""
         mean = self._sampled(len(as_values(y)), check_count("steps", steps, high=LONGEST))
         std = np.full(steps, float(self.noise_std))
-        return Forecast(mean, std, mean - Z95 * std, mean + Z95 * std)
+        return Forecast.gaussian(mean, std)
 
     def simulate(self, n: int, *, seed: int = 0) -> Array:
         """``n`` observations, noise included."""
         clean = self._sampled(0, check_count("n", n, high=LONGEST))
-        rng = np.random.default_rng(check_count("seed", seed, low=0))
+        rng = generator(seed)
         return clean + self.noise_std * rng.standard_normal(n)
 
     def _sampled(self, first: int, count: int) -> Array:

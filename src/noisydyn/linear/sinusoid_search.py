@@ -12,6 +12,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import fft
 
+from noisydyn.core.arrays import count_valid
 from noisydyn.core.types import Array
 from noisydyn.fitting.errors import covariance
 from noisydyn.fitting.optimize import Optimum, Score, maximize
@@ -48,7 +49,7 @@ class Terms(NamedTuple):
 
 def search(values: Array, count: int | None, most: int) -> Terms:
     """``count`` terms, or as many up to ``most`` as the data support."""
-    valid = np.count_nonzero(~np.isnan(values))
+    valid = count_valid(values)
 
     def merit(terms: Terms) -> float:
         # As in Djurić's rule, a frequency costs three times what BIC charges.

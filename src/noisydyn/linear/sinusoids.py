@@ -6,6 +6,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
+from noisydyn.core.arrays import count_valid
 from noisydyn.core.door import as_signal, standardize
 from noisydyn.core.errors import check_count
 from noisydyn.core.types import Array, Data
@@ -69,7 +70,7 @@ def fit_damped_sinusoids(
     wanted = None if count is None else check_count("count", count, 0, _MOST)
     signal = as_signal(y, fs=fs, dt=dt, minimum=4 * (wanted or 0) + 8)
     rate, (values, mean, scale) = signal.rate, standardize(signal.values)
-    valid = int(np.count_nonzero(~np.isnan(values)))
+    valid = count_valid(values)
     terms = search(values, wanted, min(_MOST_CHOSEN, valid // 8))
     size = int(terms.free.sum())
     # Small samples: the errors use the residuals' variance per degree of freedom.

@@ -8,6 +8,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
+from noisydyn.core.arrays import count_valid
 from noisydyn.core.door import as_channels
 from noisydyn.core.errors import check_choice, check_count
 from noisydyn.core.signal import Signal
@@ -156,7 +157,7 @@ def _choose(search: Search, length: int, wanted: int | None) -> tuple[list[Solut
     if wanted is not None:
         tried = list(itertools.islice(search.orders(length), wanted + 1))
         return tried, tried[-1]
-    count, tried = int(np.count_nonzero(~np.isnan(search.y))), []
+    count, tried = count_valid(search.y), []
     highest = min(_HIGHEST_CHOSEN, max(count // search.y.shape[1] // 8, 2))
     for solution in search.orders(length):
         tried.append(solution)

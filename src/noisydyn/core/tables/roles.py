@@ -74,7 +74,7 @@ class Roles:
     def _chosen(self, numeric: list[int]) -> int:
         key, names = str(self.timing.column), [column.name for column in self.columns]
         at = match_name(key, names)
-        if at is None or at not in (*numeric, *self.stamps) or not _valid(self._ticks(at)).size:
+        if at is None or at not in (*numeric, *self.stamps) or not _finite(self._ticks(at)).size:
             raise InputError(
                 f"There is no column {key!r} that can be the clock. Give a position from 0, or "
                 f"one of the names: {listing([name for name in names if name])}."
@@ -87,7 +87,7 @@ class Roles:
     def _merit(self, at: int) -> tuple[float, bool, int]:
         """A clock is better for telling more rows apart, then for having a known unit."""
         ticks, column = self._ticks(at), self.columns[at]
-        moving = np.count_nonzero(np.diff(_valid(ticks[:2000]))) / min(len(ticks), 2000)
+        moving = np.count_nonzero(np.diff(_finite(ticks[:2000]))) / min(len(ticks), 2000)
         known = at in self.stamps or bool(headings.clock_unit(column.name, column.unit))
         return round(moving, 1), known, -at
 
@@ -96,7 +96,7 @@ class Roles:
         if not clocks:
             return False
         own, other = np.diff(self._ticks(at)[:200]), np.diff(self._ticks(clocks[0])[:200])
-        ratios = _valid(own[other != 0] / other[other != 0])
+        ratios = _finite(own[other != 0] / other[other != 0])
         return len(ratios) > 0 and np.ptp(ratios) < 0.01 * abs(ratios.mean())
 
     def _is_epoch(self, at: int) -> bool:
@@ -106,7 +106,7 @@ class Roles:
     def _is_axis(self, at: int) -> bool:
         """Whether a first column without a telling heading advances as only a clock does."""
         column = self.columns[at]
-        values = _valid(column.values)
+        values = _finite(column.values)
         steps = np.diff(values[:5000])
         if len(steps) < 3 or headings.is_counter_name(column.name) or not _runs_on(values, 0.995):
             return False
@@ -122,12 +122,12 @@ class Roles:
         """Whether this is a clock that was left empty or never moves."""
         if self.ranks[at] < 2 and not headings.calendar_part(self.columns[at].name):
             return False
-        values = _valid(self.columns[at].values)
+        values = _finite(self.columns[at].values)
         return len(values) == 0 or values.min() == values.max()
 
     def _counts(self, at: int, leading: bool) -> bool:
         column = self.columns[at]
-        values = _valid(column.values[:5000])
+        values = _finite(column.values[:5000])
         steps = np.diff(values)
         if len(steps) == 0 or (values % 1).any():
             return False
@@ -180,11 +180,11 @@ def _holds_marks(column: Column, last: bool) -> bool:
 
 def _runs_on(values: Array, share: float = 0.8) -> bool:
     """Whether the values move, and at least ``share`` of their moves go the same way."""
-    head = _valid(values[:SAMPLE])
-    steps = np.diff(head if len(head) > 1 and np.ptp(head) else _valid(values))
+    head = _finite(values[:SAMPLE])
+    steps = np.diff(head if len(head) > 1 and np.ptp(head) else _finite(values))
     up, down = np.count_nonzero(steps > 0), np.count_nonzero(steps < 0)
     return bool(max(up, down) >= max(share * (up + down), 1))
 
 
-def _valid(values: Array) -> Array:
+def _finite(values: Array) -> Array:
     return values[np.isfinite(values)]
