@@ -12,7 +12,7 @@ def noise(n, seed=0):
 
 def test_spectra_match_scipy_s():
     y = signal.lfilter([1], [1, -0.7], noise(4096))
-    ours, theirs = nd.stats.periodogram(y, 50), signal.periodogram(y, 50)
+    ours, theirs = nd.stats.periodogram(nd.Signal(y, 50)), signal.periodogram(y, 50)
     np.testing.assert_allclose(ours, np.array(theirs)[:, 1:-1], rtol=1e-8)
     ours, theirs = nd.stats.welch(y, 50, length=256), signal.welch(y, 50, nperseg=256)
     np.testing.assert_allclose(ours[1][2:], theirs[1][3:-1], rtol=0.02)

@@ -8,26 +8,31 @@ from numpy.lib.stride_tricks import sliding_window_view
 from noisydyn.core.arrays import as_values
 from noisydyn.core.door import as_signal
 from noisydyn.core.errors import InputError
+from noisydyn.core.signal import Signal
 from noisydyn.core.types import Array, Data
 
 
-def periodogram(y: Data, fs: float = 1.0, *, taper: float = 0.0) -> tuple[Array, Array]:
+def periodogram(y: Data, fs: float | None = None, *, taper: float = 0.0) -> tuple[Array, Array]:
     """Frequencies strictly between zero and Nyquist, and the density at each.
 
     ``taper`` is the share of the record under a cosine bell. A gap counts as the mean, and the
     density is scaled to the valid samples.
     """
     values = as_values(y)
-    return _mean_periodogram(values[None, :], fs, cosine_taper(len(values), taper))
+    return _mean_periodogram(values[None, :], _rate(y, fs), cosine_taper(len(values), taper))
 
 
-def welch(y: Data, fs: float = 1.0, *, length: int | None = None) -> tuple[Array, Array]:
+def welch(y: Data, fs: float | None = None, *, length: int | None = None) -> tuple[Array, Array]:
     """The mean periodogram of half-overlapping Hann segments: by default an eighth of the record,
     and at most 4,096 samples."""
     values = as_values(y)
     length = min(len(values), length or int(np.clip(len(values) // 8, 64, 4096)))
     segments = sliding_window_view(values, length)[:: max(length // 2, 1)]
-    return _mean_periodogram(segments, fs, cosine_taper(length, 1.0))
+    return _mean_periodogram(segments, _rate(y, fs), cosine_taper(length, 1.0))
+
+
+def _rate(y: Data, fs: float | None) -> float:
+    return fs or (y.rate if isinstance(y, Signal) else 1.0)
 
 
 def cosine_taper(length: int, share: float) -> Array:
