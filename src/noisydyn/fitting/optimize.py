@@ -1,4 +1,7 @@
-"""Maximising a smooth log-likelihood, with an honest account of whether that worked."""
+"""Maximising a smooth log-likelihood, with an honest account of whether that worked.
+
+A search that races many starts, and resumes the best, takes ``ascent.Ascent`` instead.
+"""
 
 from collections.abc import Callable
 from typing import NamedTuple

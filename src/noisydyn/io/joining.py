@@ -100,9 +100,8 @@ def _joined(parts: Sequence[Recording], shifts: list[float], name: str) -> Signa
     for gap, signal in zip(gaps, signals[1:], strict=True):
         pieces += [np.full(int(gap), np.nan), signal.values]
     if gaps.any():
-        notes[f"The time between the files, {gaps.sum() / fs:g} {first.time_unit}, is missing."] = (
-            None
-        )
+        lost = f"{gaps.sum() / fs:g} {first.time_unit}"
+        notes[f"The time between the files, {lost}, is missing."] = None
     return first.replace(
         values=np.concatenate(pieces), fs=fs, start=starts[0], notes=notes, annotations=()
     )

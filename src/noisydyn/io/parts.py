@@ -1,4 +1,4 @@
-"""Helpers that the readers share."""
+"""What the readers share: choosing a part of a file, noting it, and hiding a patient's name."""
 
 import re
 from collections.abc import Iterable, Sequence

@@ -1,7 +1,8 @@
 """Linear models: autoregressions, the state space model and damped sinusoids."""
 
-from noisydyn.linear.ar import ARFit, ARMAFit, fit_ar
+from noisydyn.linear.ar import fit_ar
 from noisydyn.linear.arma import fit_arma
+from noisydyn.linear.arma_fit import ARFit, ARMAFit
 from noisydyn.linear.arma_model import ARMA
 from noisydyn.linear.em import em_step
 from noisydyn.linear.model import StateSpace

@@ -11,11 +11,11 @@ from noisydyn.core.door import as_signal, standardize
 from noisydyn.core.errors import InputError, check_count
 from noisydyn.core.types import Array, Data
 from noisydyn.filters import kalman_score
-from noisydyn.fitting.errors import covariance
+from noisydyn.fitting.errors import STEP, covariance, neighbours
 from noisydyn.fitting.optimize import Optimum, Score, maximize
-from noisydyn.linear.ar import ARMAFit, arma_parameters, burg_reflections
+from noisydyn.linear.ar import burg_reflections
+from noisydyn.linear.arma_fit import ARMAFit, arma_parameters
 from noisydyn.linear.arma_model import ARMA, from_reflections, lattice
-from noisydyn.linear.poles import STEP, neighbours
 from noisydyn.linear.search import Search, richest_part
 
 _HIGHEST = 20

@@ -10,10 +10,11 @@ from noisydyn.core.arrays import as_floats
 from noisydyn.core.errors import InputError, check_positive
 from noisydyn.core.stored import Stored
 from noisydyn.core.types import Array, Data
+from noisydyn.fitting.errors import neighbours
 from noisydyn.fitting.forecast import Forecast
 from noisydyn.linear.model import StateSpace
 from noisydyn.linear.modes import Mode
-from noisydyn.linear.poles import modes_of, neighbours
+from noisydyn.linear.poles import modes_of
 
 
 @dataclass(frozen=True, eq=False)

@@ -8,6 +8,7 @@ from typing import Any
 from noisydyn.core.gaussian import Z95
 from noisydyn.core.signal import Signal
 from noisydyn.core.stored import Stored, plain
+from noisydyn.core.words import plural_unit
 from noisydyn.report.content import Table, cell, with_error
 
 FIGURES = ("frequency", "relaxation_time", "rms")
@@ -104,19 +105,16 @@ def _is_harmonic(mode: Mode, base: Mode) -> bool:
     half_width = 1 / (2 * math.pi * mode.relaxation_time)
     if not base.sharp or base.rms < 0.2 * mode.rms or half_width > 0.35 * base.frequency:
         return False
-    ratio, base_width = (
-        round(mode.frequency / base.frequency),
-        1 / (2 * math.pi * base.relaxation_time),
-    )
+    ratio = round(mode.frequency / base.frequency)
+    base_width = 1 / (2 * math.pi * base.relaxation_time)
     if half_width < 0.1 * base_width and not math.isinf(base.relaxation_interval[1]):
         return False  # a harmonic is no steadier than its fundamental
     error = math.hypot(mode.frequency_stderr, ratio * base.frequency_stderr)
     drift = 0.03 if base.wandering or mode.wandering else 0.01
     reach = max(drift * mode.frequency, half_width, 0 if math.isnan(error) else 3 * error)
     miss = abs(mode.frequency - ratio * base.frequency)
-    return 2 <= ratio <= _HIGHEST_HARMONIC and miss <= min(
-        reach, (0.06 + 6 * drift) * base.frequency
-    )
+    reach = min(reach, (0.06 + 6 * drift) * base.frequency)
+    return 2 <= ratio <= _HIGHEST_HARMONIC and miss <= reach
 
 
 def mode_headline(modes: Sequence[Mode]) -> dict[str, float]:
@@ -160,7 +158,7 @@ def mode_table(modes: Sequence[Mode], signal: Signal) -> Table:
 
 def describe(mode: Mode, signal: Signal) -> str:
     """The mode in one sentence, in the signal's units."""
-    time = "s" if signal.time_unit == "s" else f"{signal.time_unit.removesuffix('s')}s"
+    time = plural_unit(signal.time_unit)
     what = "A relaxator"
     if mode.frequency:
         what = f"{'An' if mode.sharp else 'A broad'} oscillation at "

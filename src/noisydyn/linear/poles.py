@@ -3,23 +3,10 @@
 import numpy as np
 
 from noisydyn.core.types import Array
+from noisydyn.fitting.errors import propagate_stack
 from noisydyn.linear.modes import Mode, arrange
 
 _WHITE = 1e-8  # a pole below this is part of the white noise
-STEP = 1e-7
-
-
-def neighbours(x: Array) -> Array:
-    """Parameters of order one in the first row, and then with each one nudged in turn."""
-    return x + STEP * np.eye(len(x) + 1, len(x), -1)
-
-
-def standard_errors(figures: Array, spread: Array) -> Array:
-    """The delta method, from figures at the parameters' ``neighbours``, and their covariance."""
-    slopes = (figures[1:] - figures[0]) / STEP
-    size = np.abs(slopes).max(axis=0) + 1e-300  # so that squares neither overflow nor vanish
-    slopes /= size
-    return size * np.sqrt(np.sum(slopes * (spread @ slopes), axis=0).clip(0))
 
 
 def modes_of(
@@ -42,7 +29,7 @@ def modes_of(
     shares = _settled(np.trace(variances, axis1=2, axis2=3) * (1 + paired), poles[0])
     rates = -np.log(np.abs(poles).clip(_WHITE / 2, 1 - 1e-16)) * fs
     figures = np.hstack([np.abs(np.angle(poles)) * paired * fs / (2 * np.pi), rates, shares**0.5])
-    errors = figures[0] * np.nan if spread is None else standard_errors(figures, spread)
+    errors = figures[0] * np.nan if spread is None else propagate_stack(figures, spread)
     values, errors = figures[0].reshape(3, -1).T.tolist(), errors.reshape(3, -1).T.tolist()
     return arrange(
         Mode(

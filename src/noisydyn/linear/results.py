@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 
@@ -18,6 +18,10 @@ from noisydyn.plots import panels
 from noisydyn.plots.figure import Panel
 from noisydyn.report.content import Section
 from noisydyn.stats import checks, spectra
+
+if TYPE_CHECKING:
+    import pandas as pd
+    from matplotlib.axes import Axes
 
 M = TypeVar("M", bound=Any)
 
@@ -87,7 +91,7 @@ class FilterFit(ModalFit[M]):
         return tuple(self._score(*candidate) for candidate in self._candidates())
 
     @property
-    def orders(self) -> Any:
+    def orders(self) -> "pd.DataFrame":
         """The order table as a DataFrame: residual variance, its knee, AIC, BIC, MDL, whiteness."""
         return order_frame(self.order_scores)
 
@@ -113,7 +117,7 @@ class FilterFit(ModalFit[M]):
         signal = self.signals[channel]
         title = f"Spectrum of {signal.name}" if len(self.signals) > 1 else "Spectrum"
 
-        def draw(axes: Any) -> None:
+        def draw(axes: "Axes") -> None:
             frequencies, density = spectra.periodogram(signal.values, signal.rate, taper=0.1)
             grid = np.linspace(frequencies[0], frequencies[-1], _CURVE_POINTS)
             grid = np.union1d(grid, [mode.frequency or grid[0] for mode in self.modes])

@@ -8,10 +8,10 @@ import numpy as np
 
 from noisydyn.core.types import Array
 from noisydyn.filters import kalman, kalman_score
+from noisydyn.fitting.ascent import Ascent
+from noisydyn.fitting.errors import STEP, neighbours
 from noisydyn.fitting.optimize import Score
 from noisydyn.linear import starts
-from noisydyn.linear.ascent import Ascent
-from noisydyn.linear.poles import STEP, neighbours
 from noisydyn.linear.sections import Layout
 from noisydyn.linear.starts import Point
 

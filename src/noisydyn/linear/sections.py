@@ -24,7 +24,7 @@ import numpy as np
 from noisydyn.core.jit import jit
 from noisydyn.core.types import Array
 from noisydyn.filters.kalman_score import Systems
-from noisydyn.linear.poles import STEP
+from noisydyn.fitting.errors import STEP
 
 _LONGEST_MEMORY = 100  # records; no relaxation time is longer, so that the state has a variance
 

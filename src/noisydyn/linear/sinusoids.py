@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, ClassVar
+from typing import TYPE_CHECKING, ClassVar
 
 import numpy as np
 
@@ -17,6 +17,9 @@ from noisydyn.linear.sinusoid_search import Terms, search
 from noisydyn.plots import panels
 from noisydyn.plots.figure import Panel
 from noisydyn.report.content import Section
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 _MOST = 30
 _MOST_CHOSEN = 10
@@ -34,7 +37,7 @@ class SinusoidFit(ModalFit[DampedSinusoids]):
         return self.signal.values - self.model.smooth(self.signal.values)
 
     def _sections(self) -> list[Section]:
-        def draw(axes: Any) -> None:
+        def draw(axes: "Axes") -> None:
             panels.series(self.signal, self.model.smooth(self.signal.values)).draw(axes)
 
         said = [

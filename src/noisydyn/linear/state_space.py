@@ -2,23 +2,26 @@
 
 import itertools
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 
 from noisydyn.core.arrays import count_valid
 from noisydyn.core.door import as_channels
 from noisydyn.core.errors import check_choice, check_count
+from noisydyn.core.recording import Recording
 from noisydyn.core.signal import Signal
 from noisydyn.core.types import Array, Data
 from noisydyn.filters.kalman import respond, stationary_covariance
-from noisydyn.fitting.errors import covariance
+from noisydyn.fitting.errors import covariance, neighbours, propagate_stack
+from noisydyn.fitting.fit import noise_names
 from noisydyn.linear.em import improve_by_em
 from noisydyn.linear.model import StateSpace, check_inputs, stack_channels
 from noisydyn.linear.modes import Mode, arrange, mode_parameters
-from noisydyn.linear.poles import modes_of, neighbours, standard_errors
+from noisydyn.linear.poles import modes_of
 from noisydyn.linear.results import FilterFit
 from noisydyn.linear.search import Search, Solution, richest_part
 from noisydyn.linear.sections import Layout
@@ -28,6 +31,9 @@ from noisydyn.linear.wander import mark_wandering
 from noisydyn.plots import panels
 from noisydyn.plots.figure import Panel
 from noisydyn.report.content import Section, with_error
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 _HIGHEST = 40
 _HIGHEST_CHOSEN = 10
@@ -79,7 +85,7 @@ class StateSpaceFit(FilterFit[StateSpace]):
         return [self._modes_section(*said)._replace(panels=figure), *self._order_sections()]
 
     def _series_panel(self, channel: int) -> Panel:
-        def draw(axes: Any) -> None:
+        def draw(axes: "Axes") -> None:
             smoothed = self.smoothed.reshape(len(self.signal), -1)[:, channel]
             panels.series(self.signals[channel], smoothed, label="without noise").draw(axes)
 
@@ -184,7 +190,7 @@ def _figures(
         driven = respond(A[k], B[k] * units.input_scale, np.eye(order), u, np.zeros(order))
         P[k] += driven.T @ driven / len(u)
     variances = R.diagonal(axis1=1, axis2=2)
-    errors = standard_errors(variances, spread)
+    errors = propagate_stack(variances, spread)
     noise = np.sqrt(variances[0])
     # A root's delta-method error is infinite at zero, and this form of it is not.
     noise_stderr = errors / np.maximum(2 * noise, np.sqrt(errors) + 1e-300)
@@ -204,10 +210,8 @@ def _as_recorded(model: StateSpace, columns: Array, slow: float) -> tuple[Mode, 
     )
 
 
-def _noise_names(signals: list[Signal] | tuple[Signal, ...]) -> list[str]:
-    if len(signals) == 1:
-        return ["noise_std"]
-    return [f"noise_std_{index + 1}" for index in range(len(signals))]
+def _noise_names(signals: Sequence[Signal]) -> tuple[str, ...]:
+    return noise_names(Recording(signals).channels)  # which numbers the names that repeat
 
 
 def _notes(best: Solution, model: StateSpace, wanted: int | None) -> tuple[str, ...]:

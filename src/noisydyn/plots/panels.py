@@ -1,7 +1,7 @@
 """The panels that every model family uses."""
 
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 
@@ -32,6 +32,20 @@ def draw_line(axes: "Axes", x: Array, y: Array, **style: Any) -> None:
         extremes = [np.fmin.reduceat(y, starts), np.fmax.reduceat(y, starts)]
         x, y = np.repeat(x[starts], 2), np.column_stack(extremes).ravel()
     axes.plot(x, y, **style)
+
+
+def draw_band(axes: "Axes", x: Array, lower: Array, upper: Array, **style: Any) -> None:
+    """Shade the range around a model's curve."""
+    style.setdefault("color", MODEL)
+    axes.fill_between(x, lower, upper, alpha=0.2, linewidth=0, **style)
+
+
+def make_logarithmic(axes: "Axes", axis: Literal["x", "y"], ticks: str = "{x:g}") -> None:
+    """A logarithmic scale with plain ticks, since figures here parse no formulas."""
+    axes.set(**{f"{axis}scale": "log"})
+    scale = axes.xaxis if axis == "x" else axes.yaxis
+    scale.set_major_formatter(ticks)
+    scale.set_minor_formatter("")
 
 
 def series(
@@ -66,10 +80,8 @@ def spectrum(
         draw_line(axes, frequencies, density, color=DATA, linewidth=0.6, label="data")
         for (label, curve), color in zip(curves.items(), (MODEL, CONTRAST, ACCENT), strict=False):
             draw_line(axes, *curve, color=color, label=label)
-        axes.set_yscale("log")
+        make_logarithmic(axes, "y", "{x:.0e}")
         axes.set_ylim(bottom=np.quantile(density[density > 0], 0.02) / 3)
-        axes.yaxis.set_major_formatter("{x:.0e}")
-        axes.yaxis.set_minor_formatter("")
         axes.set_xlabel(labelled("frequency", signal.frequency_unit))
         axes.set_ylabel("power density")
         axes.legend(loc="upper right")

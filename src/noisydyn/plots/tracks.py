@@ -9,7 +9,7 @@ import numpy as np
 from noisydyn.core.signal import Annotation, Signal
 from noisydyn.core.types import Array
 from noisydyn.plots.figure import ACCENT, CONTRAST, DATA, MODEL, Panel
-from noisydyn.plots.panels import draw_line, labelled
+from noisydyn.plots.panels import draw_band, draw_line, labelled, make_logarithmic
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -85,14 +85,11 @@ def course(
         draw_line(axes, times, values, color=MODEL, linewidth=1, marker=marker)
         known = values[np.isfinite(values)]
         if known.min() > 0 and known.max() > 30 * known.min():
-            axes.set_yscale("log")
-            axes.yaxis.set_major_formatter("{x:g}")
-            axes.yaxis.set_minor_formatter("")
+            make_logarithmic(axes, "y")
         axes.margins(y=0.25)
         axes.set_ylim(axes.get_ylim())  # one wild error must not flatten the line
         if len(times) <= 4 * _COLUMNS:  # beyond that the line's own scatter hides the band
-            low, high = values - 2 * errors, values + 2 * errors
-            axes.fill_between(times, low, high, color=MODEL, alpha=0.2, linewidth=0)
+            draw_band(axes, times, values - 2 * errors, values + 2 * errors)
         _time_axis(axes, shape, changes)
 
     return Panel(label, draw, wide=True)

@@ -1,6 +1,7 @@
 """Fisher scoring in a trust region, for searches that race many starts and resume the best.
 
-A score of the state space model takes microseconds, so the step is compiled too.
+It pays where a score takes microseconds, as the state space model's does, so the step is compiled
+too. For one climb, use ``optimize.maximize``.
 """
 
 import math
