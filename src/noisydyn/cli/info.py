@@ -1,8 +1,11 @@
-"""The ``info`` command."""
+"""``noisydyn info``."""
 
 from json import dumps
 
 from noisydyn.cli.source import Source
+from noisydyn.core.words import counted, plural_unit
+
+_MARKS = 30  # annotations that are listed
 
 
 def info(source: Source, *, json: bool = False) -> None:
@@ -14,7 +17,6 @@ def info(source: Source, *, json: bool = False) -> None:
         Print JSON, and nothing else, on stdout.
     """
     from noisydyn.core.stored import plain
-    from noisydyn.core.words import counted
     from noisydyn.io import describe
     from noisydyn.report.content import Article, Section, Table, as_text
 
@@ -41,14 +43,9 @@ def info(source: Source, *, json: bool = False) -> None:
         Section("Notes", [*facts["notes"], *own]),
         Section("Annotations", more, [Table(("onset", "duration", "text"), listed)] * bool(marks)),
     ]
-    length = f"{facts['duration']:,.7g} {facts['time_unit']}"
-    lead = (
-        f"{counted(len(channels), 'channel')} over {length}{'s' * (len(facts['time_unit']) > 3)}."
-    )
+    length = f"{facts['duration']:,.7g} {plural_unit(facts['time_unit'])}"
+    lead = f"{counted(len(channels), 'channel')} over {length}."
     print(as_text(Article(source.file, lead, sections)))
-
-
-_MARKS = 30
 
 
 def _figure(value: object) -> object:

@@ -7,7 +7,7 @@ from cyclopts import Parameter
 
 import noisydyn as nd
 from noisydyn.cli.output import check_targets
-from noisydyn.core.errors import check_count
+from noisydyn.core.errors import check_count, check_seed
 
 _MOST_SAMPLES = 10**8
 _DEFAULT_SAMPLES = 1000  # of a model that was saved without its data
@@ -38,7 +38,7 @@ def simulate(
     from noisydyn.workflows.rows import csv_text, write_csv
 
     check_targets(source, output)
-    check_count("seed", seed, low=0)
+    check_seed(seed)
     if samples is not None:
         check_count("samples", samples, high=_MOST_SAMPLES)
     if source.startswith("example:"):

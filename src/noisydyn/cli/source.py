@@ -1,7 +1,7 @@
 """The options that say which data a command works on."""
 
 from dataclasses import KW_ONLY, dataclass, fields
-from typing import Annotated, Any
+from typing import Annotated
 
 from cyclopts import Parameter
 
@@ -39,7 +39,7 @@ class Source:
     sheet: str | None = None
     """The name or position of a sheet, or of an array in a MAT or npz file."""
 
-    def recording(self) -> Any:
+    def recording(self) -> "nd.Recording":
         """The chosen channels, or all of them."""
         options = {field.name: getattr(self, field.name) for field in fields(self)}
         files = [options.pop("file"), *(options.pop("join") or ())]

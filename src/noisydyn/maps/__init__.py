@@ -1,7 +1,8 @@
 """Nonlinear maps on delay vectors, and the exponential autoregression."""
 
-from noisydyn.maps.estimators import fit_map
-from noisydyn.maps.expar import SNR, ExpARFit, expar_features, fit_expar
+from noisydyn.maps.estimate import fit_map
+from noisydyn.maps.expar import expar_features, fit_expar
+from noisydyn.maps.expar_fit import SNR, ExpARFit
 from noisydyn.maps.exponential import ExpAR
 from noisydyn.maps.fit import MapFit
 from noisydyn.maps.local import LocalLinearMap

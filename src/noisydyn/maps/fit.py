@@ -10,10 +10,12 @@ from scipy import special
 
 from noisydyn.core.door import standardize
 from noisydyn.core.errors import InputError
+from noisydyn.core.gaussian import Z95
 from noisydyn.core.stored import plain
 from noisydyn.core.types import Array
-from noisydyn.fitting.fit import Z95, Fit
+from noisydyn.fitting.fit import Fit
 from noisydyn.fitting.orders import OrderScore, order_frame, order_section
+from noisydyn.maps.fields import rising_orders
 from noisydyn.maps.model import Map
 from noisydyn.maps.polynomial import PolynomialMap, orthogonal_terms
 from noisydyn.maps.record import Record
@@ -159,8 +161,6 @@ class MapFit(Fit[Any]):
 
     @cached_property
     def _order_scores(self) -> tuple[OrderScore, ...]:
-        from noisydyn.maps.estimators import rising_orders
-
         return self.order_scores or rising_orders(self.signal.values, self.order, self.options)
 
     @cached_property

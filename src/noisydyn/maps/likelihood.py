@@ -118,10 +118,8 @@ class Likelihood:
         They are short runs from the data's delay vectors. None if most of them diverge.
         """
         form, lane = self.estimate.form, self.lanes(x[:, None])[:, 0].copy()
-        rng, known = (
-            np.random.default_rng(seed),
-            Record.complete(self.record.z, form.order, self.record.delay),
-        )
+        rng = np.random.default_rng(seed)
+        known = Record.complete(self.record.z, form.order, self.record.delay)
         rows = rng.choice(known.rows, max(6 * min(self.count, _LONG), self.count) // _RUN + 10)
         state = known._replace(rows=rows).past(form.order)
         runs = math.sqrt(lane[-2]) * rng.standard_normal((_RUN + 30, len(rows)))

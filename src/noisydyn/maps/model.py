@@ -1,6 +1,5 @@
 """What every map can do: predict, score, smooth, forecast and run freely."""
 
-import math
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from functools import cached_property
@@ -9,6 +8,8 @@ import numpy as np
 
 from noisydyn.core.arrays import as_floats, as_values, value_range
 from noisydyn.core.errors import InputError, check_count, check_positive
+from noisydyn.core.gaussian import log_density
+from noisydyn.core.seeds import generator
 from noisydyn.core.stored import Stored
 from noisydyn.core.types import Array, Data
 from noisydyn.fitting.forecast import Forecast
@@ -80,7 +81,7 @@ class Map(Stored, ABC):
         """Each sample's one-step predictive log-density; NaN where it is not scored."""
         self._check_noisy()
         errors, spreads = self.innovations(y)
-        return -0.5 * (errors / spreads) ** 2 - np.log(math.sqrt(2 * math.pi) * spreads)
+        return log_density(errors / spreads, 1.0) - np.log(spreads)
 
     def log_likelihood(self, y: Data) -> float:
         """The log-density of ``y``, given its first order·delay samples."""
@@ -110,7 +111,7 @@ class Map(Stored, ABC):
     def forecast(self, y: Data, steps: int, *, seed: int = 0) -> Forecast:
         """The observations that follow ``y``, from 2,000 simulated continuations."""
         z, steps = self._reduce(as_values(y)), check_count("steps", steps, high=LONGEST_FORECAST)
-        rng, limits = np.random.default_rng(check_count("seed", seed, low=0)), self._guard(z)
+        rng, limits = generator(seed), self._guard(z)
         process, noise = np.array([self.process_noise_std, self.noise_std]) / self._frame[1]
         paths = np.empty((steps, _PATHS))
         for phase in range(min(self.delay, steps)):
@@ -146,7 +147,7 @@ class Map(Stored, ABC):
     def _simulate(self, n: int, seed: int, clip: bool) -> Array | None:
         """None if the run diverges. Samples a delay apart form chains, which run side by side."""
         x = np.empty((-(-check_count("n", n, high=LONGEST_RUN) // self.delay), self.delay))
-        rng = np.random.default_rng(check_count("seed", seed, low=0))
+        rng = generator(seed)
         known = self._reduce(np.array(self.limits)) if self.limits else np.array([-1.0, 1.0])
         far = known.mean() + _ESCAPE * (known - known.mean())
         limits = widened(known) if clip and self.limits else far

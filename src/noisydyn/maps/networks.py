@@ -160,9 +160,8 @@ class Sigmoids(Network):
                 break
             units = _tuned(np.vstack([units, both[picks[-1] - 1 - order]]), past, targets, breadth)
             tried.append((_misfit(units, past, targets)[0] + price * size, units))
-            if not self.size and min(cost for cost, _ in tried[-2:]) > min(
-                cost for cost, _ in tried
-            ):
+            costs = [cost for cost, _ in tried]
+            if not self.size and min(costs[-2:]) > min(costs):
                 break
         best = units if self.size else min(tried, key=lambda each: each[0])[1]
         return best, best.size

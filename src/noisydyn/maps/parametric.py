@@ -7,6 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from noisydyn.core.arrays import as_values
+from noisydyn.core.gaussian import square_root
 from noisydyn.core.types import Array, Data
 from noisydyn.filters.gaussian import Filtered, gaussian_filter, gaussian_smoother
 from noisydyn.maps import kernels
@@ -76,8 +77,7 @@ class ParametricMap(Map):
         chain_end = int(np.flatnonzero(np.append(True, ~np.isnan(chain)))[-1])
         begin = _latest(self._window_ends(chain), chain_end - _MEMORY)
         run = self._filter(chain[:chain_end], begin, keep=False)
-        values, vectors = np.linalg.eigh(run.covariance)
-        return run.mean, vectors * np.sqrt(values.clip(0)), len(chain) - chain_end
+        return run.mean, square_root(run.covariance), len(chain) - chain_end
 
     def _filter(self, chain: Array, begin: int, *, keep: bool) -> Filtered:
         """Filter from the state before ``begin``, which is the result's row 0."""

@@ -175,9 +175,8 @@ class Polynomials(Basis):
 
     def parameters(self, estimate: Estimate, mean: float, scale: float) -> dict[str, Any]:
         closed, delay = monomials.of_form(estimate.form), self.record.delay
-        errors = estimate.errors_of(monomials.shift_matrix(closed, mean / scale)) * _units(
-            closed, scale
-        )
+        functionals = monomials.shift_matrix(closed, mean / scale)
+        errors = estimate.errors_of(functionals) * _units(closed, scale)
         stderr = {monomials.name(each, delay): e for each, e in zip(closed, errors, strict=True)}
         model = self.build(estimate, mean, scale, delay=delay)
         return {key: (value, stderr[key]) for key, value in model.terms.items()}
@@ -190,9 +189,8 @@ class Polynomials(Basis):
     def _term_penalty(self, count: int, order: int, degree: int) -> float:
         """The extended BIC's price: it adds that of picking one among so many candidates."""
         candidates = math.comb(order + degree, order)
-        return self.penalty(count) + 2 * self.overlap * math.log(candidates) * (
-            self.criterion == "bic"
-        )
+        picking = 2 * self.overlap * math.log(candidates) if self.criterion == "bic" else 0.0
+        return self.penalty(count) + picking
 
     def _term_penalties(self, estimate: Estimate) -> Array:
         closed, count = monomials.of_form(estimate.form), estimate.observations
@@ -221,10 +219,8 @@ def orthogonal_terms(record: Record, order: int, degree: int) -> dict[str, tuple
     graded, count = monomials.graded(order, degree), len(record.rows)
     form = monomials.as_form(graded, order)
     full = regress(record, form)
-    signs, unit = (
-        np.sign(full.span[full.kept].diagonal()),
-        math.sqrt(full.process / (count - len(full.coordinates))),
-    )
+    signs = np.sign(full.span[full.kept].diagonal())
+    unit = math.sqrt(full.process / (count - len(full.coordinates)))
     names = [
         monomials.name(each, record.delay)
         for each, kept in zip(graded, full.kept, strict=True)

@@ -153,9 +153,8 @@ def forward(
         residual -= new * (new @ residual)
         rest -= (columns @ new) ** 2
         rest[pick] = 0
-        cost = count * math.log(max(float(residual @ residual) / count, EXACT)) + penalty * len(
-            chosen
-        )
+        variance = max(float(residual @ residual) / count, EXACT)
+        cost = count * math.log(variance) + penalty * len(chosen)
         if len(chosen) >= len(start) and cost < best:
             best, size = cost, len(chosen)
     return chosen[:size]

@@ -9,6 +9,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from noisydyn.core.errors import InputError
+from noisydyn.core.gaussian import log_density
 from noisydyn.core.types import Array
 from noisydyn.fitting.orders import OrderScore
 from noisydyn.maps.likelihood import refit, unflatten
@@ -70,11 +71,8 @@ class Basis(ABC):
         record = self.record
         if record.delay == 1:
             return 1.0
-        past, errors, z = (
-            record.past(self.order).T,
-            np.zeros(len(record.z)),
-            np.nan_to_num(record.z),
-        )
+        past, z = record.past(self.order).T, np.nan_to_num(record.z)
+        errors = np.zeros(len(z))
         errors[record.rows] = record.targets - past @ np.linalg.lstsq(past, record.targets)[0]
         lags = range(1, record.delay)
         shared = sum((errors[k:] @ errors[:-k]) * (z[k:] @ z[:-k]) for k in lags)
@@ -140,7 +138,7 @@ def order_score(
     A map claims white errors only among samples a delay apart, so one such chain is tested.
     """
     z = errors / np.sqrt(variances)
-    value = -0.5 * np.sum(z * z + np.log(2 * math.pi * variances) + 2 * math.log(scale))
+    value = np.sum(log_density(errors, variances) - math.log(scale))
     variance = float(np.mean(errors**2)) * scale * scale
     chain = z[(record.rows - record.rows[0]) % record.delay == 0]
     return OrderScore(order, float(value), count, len(z), variance, *whiteness(chain))
@@ -180,9 +178,8 @@ def choose(basis: Basis, orders: range, method: str) -> tuple[Estimate, list[Est
             if ladder[-1] is not best or _leader(basis, best, *aware) is not best:
                 continue
             ladder = ladder[-1:]  # least squares leads, so its own terms get the last word
-        if found := _climb(
-            basis, ladder, aware, _USUAL_TERMS if len(orders) > 1 else MOST_FILTERED
-        ):
+        most = _USUAL_TERMS if len(orders) > 1 else MOST_FILTERED
+        if found := _climb(basis, ladder, aware, most):
             gained = _leader(basis, ladder[-1], *aware, found, margin=2) is found
             failures = 0 if gained or found.form.order == 1 else failures + 1
             aware.append(found)

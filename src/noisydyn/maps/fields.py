@@ -1,4 +1,4 @@
-"""``fit_map``, and the path from a series to a fit that ExpAR shares with it."""
+"""From a series to the fields of its fit, for ``fit_map`` and ``fit_expar`` alike."""
 
 import math
 from collections.abc import Mapping
@@ -9,26 +9,24 @@ from typing import Any
 import numpy as np
 
 from noisydyn.core.arrays import value_range
-from noisydyn.core.door import as_signal, standardize
-from noisydyn.core.errors import InputError, check_choice, check_count
+from noisydyn.core.door import standardize
+from noisydyn.core.errors import check_choice, check_count, check_seed
 from noisydyn.core.signal import Signal
-from noisydyn.core.types import Array, Data
+from noisydyn.core.types import Array
 from noisydyn.fitting.orders import OrderScore
 from noisydyn.maps import local
 from noisydyn.maps.exponential import Exponentials
-from noisydyn.maps.fit import MapFit
-from noisydyn.maps.networks import MOST_UNITS, RadialFunctions, Sigmoids
-from noisydyn.maps.orbit import MOST_SHOT, shoot
-from noisydyn.maps.polynomial import HIGHEST_DEGREE, Polynomials
+from noisydyn.maps.networks import RadialFunctions, Sigmoids
+from noisydyn.maps.orbit import shoot
+from noisydyn.maps.polynomial import Polynomials
 from noisydyn.maps.record import Record
 from noisydyn.maps.regression import EXACT, Estimate
 from noisydyn.maps.search import Basis, check_demand, choose, complete
 
 HIGHEST_ORDER = 100
-_BASES: dict[str, type[Basis]] = {
+BASES: dict[str, type[Basis]] = {
     each.name: each for each in (Polynomials, RadialFunctions, Sigmoids)
 }
-_SIZES = {"rbf": MOST_UNITS, "sigmoid": MOST_UNITS // 4, "local_linear": local.MOST_NEIGHBOURS}
 _ENGINES = {
     "profile": "least_squares",
     "ga_rls": "least_squares",
@@ -46,75 +44,6 @@ _ADVICE = {
 }
 
 
-def fit_map(
-    y: Data,
-    order: int | None = None,
-    *,
-    basis: str = "polynomial",
-    degree: int | None = None,
-    delay: int = 1,
-    method: str = "auto",
-    size: int | None = None,
-    max_order: int | None = None,
-    criterion: str = "bic",
-    prune: bool = True,
-    fs: float | None = None,
-    dt: float | None = None,
-    seed: int = 0,
-) -> MapFit:
-    """Fit x(t) = f(x(t−delay), …, x(t−order·delay)) + noise to a noisy series.
-
-    Parameters
-    ----------
-    y
-        One channel. NaN marks a gap.
-    order
-        The number of past values. By default it is chosen, up to ``max_order`` (6).
-    basis
-        "polynomial", "rbf", "sigmoid" or "local_linear".
-    degree
-        A polynomial's highest degree. By default it is chosen, up to 4.
-    delay
-        The samples between past values. For an oscillation, take about a quarter period.
-    method
-        "likelihood" estimates observation and dynamical noise with the map. "least_squares" ignores
-        observation noise, which flattens the map. "auto" takes the first where a test finds such
-        noise. "multiple_shooting" fits a polynomial map that has no dynamical noise.
-    size
-        The number of radial functions, sigmoids or neighbours. By default it is chosen.
-    criterion
-        "bic" or "aic".
-    prune
-        Whether terms that the data don't support are dropped.
-    seed
-        For the places of radial functions and sigmoids.
-    """
-    check_choice("basis", basis, [*_BASES, "local_linear"])
-    check_choice("method", method, ["auto", "least_squares", "likelihood", "multiple_shooting"])
-    if degree is not None:
-        _check_applies(f"degree={degree!r}", basis, basis == "polynomial")
-        degree = check_count("degree", degree, high=HIGHEST_DEGREE)
-    if size is not None:
-        _check_applies(f"size={size!r}", basis, basis in _SIZES)
-        size = check_count("size", size, 1 + (basis == "local_linear"), _SIZES[basis])
-    _check_applies(f"method={method!r}", basis, method != "likelihood" or basis in _BASES)
-    _check_applies(
-        f"method={method!r}", basis, method != "multiple_shooting" or basis == "polynomial"
-    )
-    options = shared_options(order, max_order, criterion, seed)
-    options |= {"basis": basis, "degree": degree, "delay": check_count("delay", delay)}
-    options |= {"method": method, "size": size, "prune": bool(prune)}
-    signal = as_signal(y, fs=fs, dt=dt, minimum=10)
-    if basis == "local_linear":
-        return MapFit(**_local_fields(signal, options))
-    if method == "multiple_shooting" and len(signal) > MOST_SHOT:
-        raise InputError(
-            f"Multiple shooting takes up to {MOST_SHOT:,} samples. "
-            'Give a shorter stretch, or use method="auto".'
-        )
-    return MapFit(**fit_fields(signal, options))
-
-
 def shared_options(order: Any, max_order: Any, criterion: Any, seed: Any) -> dict[str, Any]:
     """The options that both estimators have, checked."""
     orders = {"order": order, "max_order": max_order}
@@ -122,7 +51,7 @@ def shared_options(order: Any, max_order: Any, criterion: Any, seed: Any) -> dic
         k: v if v is None else check_count(k, v, high=HIGHEST_ORDER) for k, v in orders.items()
     }
     criterion = check_choice("criterion", criterion, ["bic", "aic"])
-    return options | {"criterion": criterion, "seed": check_count("seed", seed, low=0)}
+    return options | {"criterion": criterion, "seed": check_seed(seed)}
 
 
 def fit_fields(signal: Signal, options: Mapping[str, Any]) -> dict[str, Any]:
@@ -179,7 +108,8 @@ def rising_orders(values: Array, top: int, options: Mapping[str, Any]) -> tuple[
     return basis.table([basis.regress(order) for order in orders], scale)
 
 
-def _local_fields(signal: Signal, options: Mapping[str, Any]) -> dict[str, Any]:
+def local_fields(signal: Signal, options: Mapping[str, Any]) -> dict[str, Any]:
+    """The fields of a local linear map's fit."""
     z, mean, scale = _standardized(signal)
     shared, orders = _shared_rows(z, options, "least_squares")
     order, tried = options["order"], []
@@ -208,11 +138,8 @@ def _local_fields(signal: Signal, options: Mapping[str, Any]) -> dict[str, Any]:
 
 def _shared_rows(z: Array, options: Mapping[str, Any], method: str) -> tuple[Record, range]:
     """The orders to try, and the rows on which all are scored. Too large a request is refused."""
-    order, delay, asked = (
-        options["order"],
-        options["delay"],
-        options["order"] or options["max_order"],
-    )
+    order, delay = options["order"], options["delay"]
+    asked = order or options["max_order"]
 
     def demand(lags: int) -> int:
         if options["basis"] == "local_linear":
@@ -239,7 +166,7 @@ def _standardized(signal: Signal) -> tuple[Array, float, float]:
 
 
 def _kind(options: Mapping[str, Any]) -> type[Basis]:
-    return _BASES.get(options["basis"], Exponentials)
+    return BASES.get(options["basis"], Exponentials)
 
 
 def _basis(record: Record, top: int, options: Mapping[str, Any]) -> Basis:
@@ -266,10 +193,3 @@ def _level(variance: float, error: float, scale: float) -> tuple[float, float]:
     """A standard deviation, and how far one standard error of its variance raises it."""
     level = math.sqrt(variance)
     return level * scale, (math.sqrt(variance + error) - level) * scale
-
-
-def _check_applies(option: str, basis: str, applies: bool) -> None:
-    if not applies:
-        raise InputError(
-            f"{option} does not apply to basis={basis!r}. Leave it out, or change the basis."
-        )
