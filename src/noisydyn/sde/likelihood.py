@@ -125,7 +125,8 @@ def choose_substeps(
     while substeps < most and (substeps <= 4 * best or least_change == math.inf):
         after = _densities(model, samples, 2 * substeps)
         change = math.inf if before is None or after is None else _size(after - before, model)
-        if change <= tolerance:
+        # Up to 16 sub-steps cost particles little, and their tails need more than sigma points do.
+        if change <= tolerance * (min(substeps / 16, 1) if model.method == "particle" else 1):
             return substeps, True
         if change < 0.7 * least_change:
             best, least_change = substeps, float(change)

@@ -97,7 +97,10 @@ class Space:
     def stderr(self, x: Array, covariance: Array) -> Array:
         """The values' standard errors, such that ±1.96 of them holds the coordinates' interval."""
         reach, centre = Z95 * np.sqrt(np.diag(covariance)), self.values(x)
-        return np.maximum(self.values(x + reach) - centre, centre - self.values(x - reach)) / Z95
+        # Below a weak noise's estimate the likelihood is closer to a parabola in the variance.
+        variance = centre**2 - 2 * reach * (centre**2 + self.scale**2)
+        low = np.where(self.free.amplitude, np.sqrt(variance.clip(0)), self.values(x - reach))
+        return np.maximum(self.values(x + reach) - centre, centre - low) / Z95
 
 
 def is_amplitude(system: System, name: str) -> bool:
