@@ -1,4 +1,4 @@
-"""What a model expects to follow a record."""
+"""What a model expects to follow a record, and how far it may be run."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -7,6 +7,8 @@ import numpy as np
 
 from noisydyn.core.gaussian import Z95
 from noisydyn.core.types import Array
+
+LONGEST_RUN = 10**9  # samples in a simulation, unless a family has a lower limit
 
 
 @dataclass(frozen=True, eq=False)

@@ -5,6 +5,7 @@ import math
 import numpy as np
 from scipy import special
 
+from noisydyn.core.arrays import without_gaps
 from noisydyn.core.types import Array
 from noisydyn.langevin.model import Langevin
 
@@ -52,10 +53,9 @@ def pawula(model: Langevin, residuals: Array) -> tuple[float, float]:
     A continuous process has no fourth coefficient beyond what the finite step makes, so the
     ratio is 1. Jumps raise it.
     """
-    z = residuals[~np.isnan(residuals)]
-    own = standardized(model, model.simulate(int(np.clip(16 * len(z), 100_000, MOST_SAMPLES))))[0][
-        1:
-    ]
+    z = without_gaps(residuals)
+    path = model.simulate(int(np.clip(16 * len(z), 100_000, MOST_SAMPLES)))
+    own = standardized(model, path)[0][1:]
     seen, expected = (np.mean(each**4) / np.mean(each**2) ** 2 for each in (z, own))
     squares = own**2 / np.mean(own**2)
     error = np.std(squares**2 / expected - 2 * squares) * math.sqrt(1 / len(z) + 1 / len(own))

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from noisydyn.core.errors import InputError, check_choice, check_count, check_positive
+from noisydyn.core.errors import InputError, check_choice, check_count, check_positive, check_seed
 from noisydyn.core.types import Data, Mask
 from noisydyn.langevin.base import METHOD_NAMES
 from noisydyn.langevin.choice import UNRESOLVED, Choice, choose, is_resolved
@@ -13,7 +13,8 @@ from noisydyn.langevin.kernels import KERNELS
 from noisydyn.langevin.likelihood import GridTooFine, fit_hidden
 from noisydyn.langevin.model import Langevin
 from noisydyn.langevin.moments import describe
-from noisydyn.langevin.plane import PlanarFit, PlanarLangevin, describe_plane, planar_markov_p
+from noisydyn.langevin.plane_fit import PlanarFit, describe_plane, planar_markov_p
+from noisydyn.langevin.plane_model import PlanarLangevin
 from noisydyn.langevin.prior import PosteriorCurves
 from noisydyn.langevin.regression import given_bandwidths, regress
 from noisydyn.langevin.selector import by_simulation
@@ -37,7 +38,7 @@ def fit_drift_diffusion(
     fs: float | None = None,
     dt: float | None = None,
     seed: int = 0,
-) -> Any:
+) -> DriftDiffusionFit | PlanarFit:
     """Estimate D1(x) and D2(x) of dx = D1 dt + √(2·D2) dW from a series.
 
     Parameters
@@ -74,7 +75,7 @@ def fit_drift_diffusion(
         "kernel": check_choice("kernel", kernel, KERNELS),
         "bins": None if bins is None else check_count("bins", bins, 1, 4096),
         "lag": check_count("lag", lag, 1, 10**6),
-        "seed": check_count("seed", seed, 0),
+        "seed": check_seed(seed),
     }
     signals, dimensions = as_trials(y, fs, dt)
     used = _settled(options, dimensions)
@@ -126,10 +127,8 @@ def _regression(series: Series, method: str, options: Fields) -> Fields:
     model: Any
     if len(tables.axes) == 1:
         model = Langevin(tables.axes[0], tables.values[0], tables.values[1], rate, exact=False)
-        (params, stderr), widths = (
-            describe(series, tables.moments),
-            tables.bandwidths[:, 0].tolist(),
-        )
+        params, stderr = describe(series, tables.moments)
+        widths = tables.bandwidths[:, 0].tolist()
     else:
         (x, y), d1, d2 = tables.axes, tables.values[:2], tables.values[2:]
         model = PlanarLangevin(x, y, d1, d2, rate)

@@ -5,18 +5,19 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from noisydyn.core.arrays import without_gaps
 from noisydyn.core.signal import Signal
 from noisydyn.core.types import Array
 from noisydyn.langevin.regression import fourth_coefficient
 from noisydyn.langevin.series import Series
 from noisydyn.plots.figure import CONTRAST, DATA, MODEL, Panel
-from noisydyn.plots.panels import labelled
+from noisydyn.plots.panels import draw_band, labelled, make_logarithmic
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
     from noisydyn.langevin.fit import DriftDiffusionFit
-    from noisydyn.langevin.plane import PlanarFit
+    from noisydyn.langevin.plane_fit import PlanarFit
 
 _SHOWN = 200_000  # samples behind a panel
 
@@ -62,7 +63,7 @@ def density(fit: "DriftDiffusionFit", values: Array) -> Panel:
 
     def draw(axes: "Axes") -> None:
         model, x = fit.model, np.linspace(fit.model.x[0], fit.model.x[-1], 400)
-        valid = values[~np.isnan(values)]
+        valid = without_gaps(values)
         counts, edges = np.histogram(valid, int(np.clip(len(valid) ** 0.4, 10, 60)), density=True)
         axes.stairs(counts, edges, fill=True, color=DATA, alpha=0.5, label="data")
         state = model.stationary_density(x)
@@ -91,9 +92,7 @@ def spreading(fit: "DriftDiffusionFit", values: Array) -> Panel:
         ):
             squares = [np.ma.masked_invalid((path[k:] - path[:-k]) ** 2).mean() for k in lags]
             axes.plot(lags / fit.model.fs, np.ma.array(squares), style, color=color, label=label)
-        axes.set_xscale("log")
-        axes.xaxis.set_major_formatter("{x:g}")
-        axes.xaxis.set_minor_formatter("")
+        make_logarithmic(axes, "x")
         axes.set_ylim(bottom=0)
         axes.set(xlabel=labelled("lag", fit.signal.time_unit), ylabel="mean squared increment")
         axes.legend()
@@ -158,14 +157,14 @@ def _label(signal: Signal) -> str:
 def _shown_range(axes: "Axes", fit: "DriftDiffusionFit") -> Array:
     """Points over the central 99.8% of the states. The rest would set the scale."""
     axes.set_xlabel(_label(fit.signal))
-    curves = fit._curves
+    curves = fit.posterior_curves
     low, high = np.interp([0.001, 0.999], np.cumsum(curves.shares), curves.x)
     return np.linspace(low, high, 400)
 
 
 def _curve(axes: "Axes", fit: "DriftDiffusionFit", curve: Callable, band: Callable) -> None:
     x = _shown_range(axes, fit)
-    axes.fill_between(x, *band(x), color=MODEL, alpha=0.2, linewidth=0, label="95% band")
+    draw_band(axes, x, *band(x), label="95% band")
     axes.plot(x, curve(x), color=MODEL)
 
 

@@ -10,6 +10,7 @@ import numpy as np
 
 from noisydyn.core.errors import check_count
 from noisydyn.core.types import Array, Data
+from noisydyn.core.words import in_prose
 from noisydyn.langevin import adequacy, figures
 from noisydyn.langevin.base import METHOD_NAMES, IncrementFit, normal_reach
 from noisydyn.langevin.model import FixedPoint, Langevin
@@ -52,12 +53,12 @@ class DriftDiffusionFit(IncrementFit[Langevin]):
 
     def drift_band(self, x: Data, level: float = 0.95) -> tuple[Any, Any]:
         """The lower and upper end of D1's pointwise confidence band."""
-        curves = self._curves
+        curves = self.posterior_curves
         return self._band(x, self.model.drift(x), curves.d1, curves.d1_root, level)
 
     def diffusion_band(self, x: Data, level: float = 0.95) -> tuple[Any, Any]:
         """The lower and upper end of D2's pointwise confidence band."""
-        curves = self._curves
+        curves = self.posterior_curves
         logs = np.log(np.maximum(self.model.diffusion(x), 1e-3 * curves.d2.min()))
         lower, upper = self._band(
             x, logs, np.log(curves.d2), curves.d2_root / curves.d2[:, None], level
@@ -68,12 +69,12 @@ class DriftDiffusionFit(IncrementFit[Langevin]):
     def fixed_points(self) -> tuple[FixedPoint, ...]:
         """The zeros of the drift that the data support: those between two stretches where the
         band lies on opposite sides of zero. ``model.fixed_points`` has all."""
-        x = self._curves.x
+        x = self.posterior_curves.x
         lower, upper = self.drift_band(x, 0.9)
         signs = (lower > 0) * 1 - (upper < 0)
         clear = np.flatnonzero(signs)
-        errors, found = np.hypot.reduce(self._curves.d1_root, axis=1), []
-        slopes = np.gradient(self._curves.d1, x[1] - x[0])
+        errors, found = np.hypot.reduce(self.posterior_curves.d1_root, axis=1), []
+        slopes = np.gradient(self.posterior_curves.d1, x[1] - x[0])
         for left, right in pairwise(clear):
             between = [p for p in self.model.fixed_points if x[left] <= p.x <= x[right]]
             if signs[left] != signs[right] and between:
@@ -85,8 +86,10 @@ class DriftDiffusionFit(IncrementFit[Langevin]):
     def polynomial(self, drift: int = 3, diffusion: int = 2, *, center: float = 0.0) -> Polynomials:
         """The polynomials of these degrees that fit D1 and D2 best where the data lie."""
         return Polynomials(
-            *self._curves.polynomial("d1", check_count("drift", drift, 0, 9), center),
-            *self._curves.polynomial("d2", check_count("diffusion", diffusion, 0, 9), center),
+            *self.posterior_curves.polynomial("d1", check_count("drift", drift, 0, 9), center),
+            *self.posterior_curves.polynomial(
+                "d2", check_count("diffusion", diffusion, 0, 9), center
+            ),
             center,
         )
 
@@ -95,14 +98,15 @@ class DriftDiffusionFit(IncrementFit[Langevin]):
         return np.interp(x, *fourth_coefficient(self._series), np.nan, np.nan)
 
     @cached_property
-    def _curves(self) -> PosteriorCurves:
+    def posterior_curves(self) -> PosteriorCurves:
+        """The posterior behind the bands. A regression borrows the smooth estimate's."""
         return self.posterior or fit_smooth(self._series.thinned()).at_zero_step()
 
     @cached_property
     def _reference(self) -> Langevin:
         """The model at the increments' lag that the checks use. A regression's is the smooth
         estimate, so that they judge the data and not the bandwidth."""
-        curves, rate = self._curves, 1 / self._series.tau
+        curves, rate = self.posterior_curves, 1 / self._series.tau
         if self.posterior:
             return replace(self.model, fs=rate)
         return Langevin(curves.x, curves.d1, curves.d2, rate, exact=False)
@@ -112,7 +116,7 @@ class DriftDiffusionFit(IncrementFit[Langevin]):
     ) -> tuple[Any, Any]:
         """Centred on the estimate, and wide enough to hold that much of the posterior. For a
         regression it therefore allows for the smoothing bias."""
-        points = self._curves.x
+        points = self.posterior_curves.x
         error = np.interp(x, points, np.hypot.reduce(root, axis=1))
         shift = abs(estimate - np.interp(x, points, mean))
         reach = np.maximum(
@@ -139,7 +143,7 @@ class DriftDiffusionFit(IncrementFit[Langevin]):
         wells = "no fixed point that is clearly stable"
         if stable:
             wells = f"{'a stable fixed point' if len(stable) == 1 else 'stable fixed points'} at "
-            wells += " and ".join(stable)
+            wells += in_prose(stable)
         level = with_error(self.params["mean_diffusion"], self.stderr["mean_diffusion"])
         noise = ""
         if self.model.noise_std:
@@ -183,7 +187,10 @@ class DriftDiffusionFit(IncrementFit[Langevin]):
         return Table(("x", "std. error", "stable", "slope", *escapes), rows)
 
     def _polynomial_section(self) -> Section:
-        mean, (low, high) = self._curves.shares @ self._curves.x, self._series.ranges[0]
+        mean, (low, high) = (
+            self.posterior_curves.shares @ self.posterior_curves.x,
+            self._series.ranges[0],
+        )
         center = (
             0.0 if low < 0 < high else round(float(mean), 1 - math.floor(math.log10(high - low)))
         )

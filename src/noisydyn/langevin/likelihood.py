@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from noisydyn.core.arrays import count_valid
 from noisydyn.core.errors import InputError
 from noisydyn.core.types import Array, Mask
 from noisydyn.filters import grid
@@ -76,7 +77,7 @@ def _linear_start(y: Array) -> tuple[float, float, float]:
 
     def half_square(lag: int) -> float:
         squares = (y[lag:] - y[:-lag]) ** 2
-        return float(np.nansum(squares) / 2 / (np.count_nonzero(~np.isnan(squares)) or 1))
+        return float(np.nansum(squares) / 2 / (count_valid(squares) or 1))
 
     first, lag = half_square(1), 2
     near = max(total - first, 0.02 * total)

@@ -9,10 +9,12 @@ import numpy as np
 
 from noisydyn.core.arrays import as_floats, as_values
 from noisydyn.core.errors import InputError, check_count, check_positive
+from noisydyn.core.gaussian import log_density
+from noisydyn.core.seeds import generator
 from noisydyn.core.stored import Stored
 from noisydyn.core.types import Array, Data
 from noisydyn.filters import grid
-from noisydyn.fitting.forecast import Forecast
+from noisydyn.fitting.forecast import LONGEST_RUN, Forecast
 from noisydyn.langevin.paths import line_paths, substep_count
 from noisydyn.langevin.series import LONGEST_GAP
 
@@ -106,18 +108,20 @@ class Langevin(Stored):
 
     def simulate(self, n: int, *, seed: int = 0, start: float | None = None) -> Array:
         """``n`` observations that follow ``start``, by default a draw of the stationary state."""
-        rng, points = np.random.default_rng(seed), self._tables[0]
+        rng, points = generator(seed), self._tables[0]
         if start is None:
             start = rng.choice(points, p=self._density / self._density.sum())
         elif not points[0] <= start <= points[-1]:
             raise InputError(
                 f"start={start} is outside the model. Give {points[0]:g} to {points[-1]:g}."
             )
-        return self._observe(np.array([start], float), check_count("n", n), rng)[:, 0]
+        return self._observe(np.array([start], float), check_count("n", n, high=LONGEST_RUN), rng)[
+            :, 0
+        ]
 
     def forecast(self, y: Data, steps: int, *, seed: int = 0) -> Forecast:
         """The observations that follow ``y``, from 4,000 simulated paths."""
-        values, rng = as_values(y), np.random.default_rng(seed)
+        values, rng = as_values(y), generator(seed)
         seen = np.flatnonzero(~np.isnan(values))
         if not len(seen):
             raise InputError("All samples are missing. Give at least one to forecast from.")
@@ -131,9 +135,8 @@ class Langevin(Stored):
             width = step * math.sqrt(max(weights @ ((nodes - mean) / step) ** 2, 0))
             starts = mean + (starts - starts.mean()) * width / (starts.std() or 1)
         skipped = len(values) - 1 - seen[-1]
-        paths = self._observe(starts, skipped + check_count("steps", steps, 1, 10**4), rng)[
-            skipped:
-        ]
+        steps = check_count("steps", steps, high=10**4)
+        paths = self._observe(starts, skipped + steps, rng)[skipped:]
         return Forecast(paths.mean(1), paths.std(1), *np.quantile(paths, [0.025, 0.975], axis=1))
 
     def predict(self, y: Data) -> tuple[Array, Array, Array]:
@@ -148,8 +151,7 @@ class Langevin(Stored):
         points, drift, diffusion = self._tables
         means = before + np.interp(before, points, drift) / self.fs
         variances = np.interp(before, points, diffusion) * (2 / self.fs)
-        logs = -((values - means) ** 2 / variances + np.log(2 * np.pi * variances)) / 2
-        return means, variances, logs
+        return means, variances, log_density(values - means, variances)
 
     def log_densities(self, y: Data) -> Array:
         """Each sample's one-step predictive log-density; NaN at gaps and at the first sample."""

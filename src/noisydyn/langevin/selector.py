@@ -5,6 +5,7 @@ Estimate, simulate the estimate, and estimate again: a good bandwidth reproduces
 
 import numpy as np
 
+from noisydyn.core.arrays import without_gaps
 from noisydyn.core.types import Array
 from noisydyn.langevin.model import Langevin
 from noisydyn.langevin.regression import regress
@@ -20,9 +21,8 @@ def by_simulation(series: Series, method: str, kernel: str, seed: int) -> tuple[
     bandwidths = _SHARES * (high - low) / (2.2 if kernel == "gaussian" else 1)
     distances = np.array([_distance(series, method, kernel, h, seed) for h in bandwidths])
     index, rule = pick(distances)
-    return float(
-        bandwidths[index]
-    ), f"The bandwidth is at the {rule} of the re-estimation distance."
+    note = f"The bandwidth is at the {rule} of the re-estimation distance."
+    return float(bandwidths[index]), note
 
 
 def pick(distances: Array) -> tuple[int, str]:
@@ -45,7 +45,7 @@ def _distance(series: Series, method: str, kernel: str, bandwidth: float, seed: 
         return Langevin(tables.axes[0], tables.values[0], tables.values[1], series.lag / series.tau)
 
     model, values = estimate(series), series.columns[0]
-    valid = values[~np.isnan(values)]
+    valid = without_gaps(values)
     x = np.quantile(valid[:: 1 + len(valid) // 10**5], np.linspace(0.01, 0.99, 99))
     distances = []
     for run in np.random.SeedSequence(seed).generate_state(_RUNS):

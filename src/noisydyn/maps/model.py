@@ -16,7 +16,7 @@ from noisydyn.fitting.forecast import Forecast
 from noisydyn.maps.record import Record, widened
 from noisydyn.stats.spectra import welch
 
-LONGEST_RUN, LONGEST_FORECAST = 10**8, 10_000
+_LONGEST_RUN, _LONGEST_FORECAST = 10**8, 10_000
 _NO_LIMITS = np.array([-np.inf, np.inf])
 _BURN_IN, _PATHS, _BLOCK = 500, 2000, 2**14
 _ESCAPE = 1e4  # a run this many times further out than the data has diverged
@@ -110,7 +110,7 @@ class Map(Stored, ABC):
 
     def forecast(self, y: Data, steps: int, *, seed: int = 0) -> Forecast:
         """The observations that follow ``y``, from 2,000 simulated continuations."""
-        z, steps = self._reduce(as_values(y)), check_count("steps", steps, high=LONGEST_FORECAST)
+        z, steps = self._reduce(as_values(y)), check_count("steps", steps, high=_LONGEST_FORECAST)
         rng, limits = generator(seed), self._guard(z)
         process, noise = np.array([self.process_noise_std, self.noise_std]) / self._frame[1]
         paths = np.empty((steps, _PATHS))
@@ -146,7 +146,7 @@ class Map(Stored, ABC):
 
     def _simulate(self, n: int, seed: int, clip: bool) -> Array | None:
         """None if the run diverges. Samples a delay apart form chains, which run side by side."""
-        x = np.empty((-(-check_count("n", n, high=LONGEST_RUN) // self.delay), self.delay))
+        x = np.empty((-(-check_count("n", n, high=_LONGEST_RUN) // self.delay), self.delay))
         rng = generator(seed)
         known = self._reduce(np.array(self.limits)) if self.limits else np.array([-1.0, 1.0])
         far = known.mean() + _ESCAPE * (known - known.mean())
