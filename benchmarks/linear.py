@@ -60,9 +60,13 @@ def _statsforecast_races(y):
         return [peer_fit(order) for order in range(1, 6)]
 
     assert abs(peer_fit(2) - nd.fit_arma(y, (2, 2)).log_likelihood) < 1
-    assert nd.fit_state_space(y, 5).orders.bic.idxmin() == 2
+    assert nd.fit_state_space(y, 5).order_table.bic.idxmin() == 2
     yield Race(
-        "orders 1 to 5", lambda: nd.fit_state_space(y, 5).orders, "statsforecast", peer_orders, 10
+        "orders 1 to 5",
+        lambda: nd.fit_state_space(y, 5).order_table,
+        "statsforecast",
+        peer_orders,
+        10,
     )
     yield Race(
         "ARMA(2, 2) fit", lambda: nd.fit_arma(y, (2, 2)), "statsforecast", lambda: peer_fit(2)

@@ -47,8 +47,8 @@ def test_too_many_gaps_for_the_order_are_refused():
 
 def test_the_order_is_chosen_and_tabulated():
     fit = nd.fit_ar(nd.linear.ARMA([0.5, 0, -0.4]).simulate(3000))
-    assert fit.order == fit.orders.bic.idxmin() == 3
-    assert fit.orders.log_likelihood[3] == pytest.approx(fit.log_likelihood)
+    assert fit.order == fit.order_table.bic.idxmin() == 3
+    assert fit.order_table.log_likelihood[3] == pytest.approx(fit.log_likelihood)
 
 
 def test_noise_hides_the_oscillator_from_an_autoregression_as_in_table_one():

@@ -51,7 +51,7 @@ def test_the_optimum_is_that_of_a_general_optimiser():
 
 def test_the_order_table_never_falls_and_has_its_knee_at_two():
     fit = nd.fit_state_space(oscillator().simulate(SAMPLES), 5)
-    table = fit.orders
+    table = fit.order_table
     assert list(table.index) == [1, 2, 3, 4, 5]
     assert (np.diff(table.log_likelihood) > -1e-6).all()
     assert table.bic.idxmin() == table.knee.idxmax() == 2
@@ -120,6 +120,9 @@ def test_channels_share_modes_however_the_sensor_is_turned():
     turn = linalg.expm([[0, 1, 0.5], [-1, 0, 2], [-0.5, -2, 0]])
     fit, turned = nd.fit_state_space(y, 4), nd.fit_state_space(y @ turn.T, 4)
     np.testing.assert_allclose(figures(turned), figures(fit), rtol=1e-3)
+    assert [fit.params[f"noise_std[{name}]"] for name in "012"] == pytest.approx(
+        fit.model.noise_std
+    )
     assert abs(turn @ fit.modes[0].direction @ turned.modes[0].direction) > 0.9999
     y[:1000, 0] = y[2000:, 1] = np.nan
     for mode in nd.fit_state_space(y, 4).modes:

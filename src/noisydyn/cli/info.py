@@ -1,7 +1,6 @@
 """``noisydyn info``."""
 
-from json import dumps
-
+from noisydyn.cli.output import as_json
 from noisydyn.cli.source import Source
 from noisydyn.core.words import counted, plural_unit
 
@@ -16,13 +15,12 @@ def info(source: Source, *, json: bool = False) -> None:
     json
         Print JSON, and nothing else, on stdout.
     """
-    from noisydyn.core.stored import plain
     from noisydyn.io import describe
     from noisydyn.report.content import Article, Section, Table, as_text
 
     facts = describe(source.recording())
     if json:
-        print(dumps(plain(facts), allow_nan=False))
+        print(as_json(facts))
         return
     channels, marks = facts["channels"], facts["annotations"]
     shown = ("name", "unit", "fs", "samples", "missing", "start", "duration")

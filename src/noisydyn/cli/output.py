@@ -34,10 +34,17 @@ class Output:
             result.save(self.save)
         if self.report:
             result.to_html(self.report)
-        print(json.dumps(result.to_dict(), allow_nan=False) if self.json else result.summary())
+        print(as_json(result) if self.json else result.summary())
 
 
 PRINT = Output()  # every command's default
+
+
+def as_json(result: Any) -> str:
+    """Strict JSON, with null for NaN and infinity."""
+    from noisydyn.core.stored import plain
+
+    return json.dumps(plain(result), allow_nan=False)
 
 
 def check_targets(source: str | Path, *targets: Path | None) -> None:

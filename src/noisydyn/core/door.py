@@ -1,6 +1,6 @@
 """The door to every fit: the same containers are taken, and the same bad input is refused."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -37,6 +37,19 @@ def as_channels(y: Data, *, fs: float | None = None, dt: float | None = None) ->
     """
     rate = sampling_rate(fs, dt)
     return [at_rate(signal, rate, values=signal.values.copy()) for signal in _channels(y, rate)]
+
+
+def stack_channels(signals: Sequence[Signal]) -> Array:
+    """Channels that share a clock, as columns."""
+    first = signals[0]
+    for signal in signals[1:]:
+        if len(signal) != len(first) or not np.isclose(signal.rate, first.rate, atol=0):
+            raise InputError(
+                f"{signal!r} and {first!r} differ in rate or length. Give channels on one clock."
+            )
+    if len(signals) == 1:
+        return first.values[:, None]
+    return np.column_stack([signal.values for signal in signals])
 
 
 def at_rate(signal: Signal, rate: float | None, **changes: Any) -> Signal:

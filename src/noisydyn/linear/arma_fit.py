@@ -8,8 +8,8 @@ import numpy as np
 
 from noisydyn.core.types import Array
 from noisydyn.linear.arma_model import ARMA, from_reflections
+from noisydyn.linear.fit import FilterFit
 from noisydyn.linear.modes import Mode
-from noisydyn.linear.results import FilterFit
 from noisydyn.linear.wander import mark_wandering
 from noisydyn.report.content import Section
 

@@ -9,7 +9,8 @@ from noisydyn.core.errors import InputError
 from noisydyn.core.types import Array, Data
 from noisydyn.filters.kalman import Plant, stationary_covariance
 from noisydyn.filters.kalman_moments import moments
-from noisydyn.linear.model import StateSpace, as_columns
+from noisydyn.linear.arguments import as_columns
+from noisydyn.linear.model import StateSpace
 from noisydyn.linear.search import Search
 from noisydyn.linear.sections import pair_parameters
 from noisydyn.linear.starts import Point

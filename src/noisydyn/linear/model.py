@@ -6,21 +6,24 @@ from typing import Any
 
 import numpy as np
 
-from noisydyn.core.arrays import as_column, as_floats, check_finite
-from noisydyn.core.door import as_channels
+from noisydyn.core.arrays import check_finite
 from noisydyn.core.errors import InputError, check_count, check_positive
 from noisydyn.core.gaussian import log_density, square_root
-from noisydyn.core.recording import Recording
 from noisydyn.core.seeds import generator
-from noisydyn.core.signal import Signal
 from noisydyn.core.stored import Stored
 from noisydyn.core.types import Array, Data
 from noisydyn.filters import kalman
-from noisydyn.fitting.forecast import Forecast
+from noisydyn.fitting.forecast import LONGEST_RUN, Forecast
+from noisydyn.linear.arguments import (
+    as_columns,
+    as_covariance,
+    as_matrix,
+    as_numbers,
+    as_vector,
+    check_inputs,
+)
 from noisydyn.linear.modes import Mode
 from noisydyn.linear.poles import modes_of, projection
-
-LONGEST = 10**9  # samples in a simulation or a forecast
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,26 +51,29 @@ class StateSpace(Stored):
     estimated_modes: tuple[Mode, ...] | None = None  # a fit's, which have standard errors
 
     def __post_init__(self) -> None:
-        order = len(np.atleast_1d(_numbers("A", self.A)))
-        channels = len(C) if (C := _numbers("C", self.C)).ndim == 2 else 1
-        R = _numbers("R", self.R)
-        R = R if R.ndim == 2 else np.diag(_vector("R", R, channels))
+        order = len(np.atleast_1d(as_numbers("A", self.A)))
+        channels = len(C) if (C := as_numbers("C", self.C)).ndim == 2 else 1
+        R = as_numbers("R", self.R)
+        R = R if R.ndim == 2 else np.diag(as_vector("R", R, channels))
         checked: dict[str, Any] = {
-            "A": _matrix("A", self.A, order, order),
-            "Q": _covariance("Q", self.Q, order),
-            "C": _matrix("C", C, channels, order),
-            "R": _covariance("R", R, channels),
+            "A": as_matrix("A", self.A, order, order),
+            "Q": as_covariance("Q", self.Q, order),
+            "C": as_matrix("C", C, channels, order),
+            "R": as_covariance("R", R, channels),
             "fs": check_positive("fs", self.fs),
-            "mean": _vector("mean", self.mean, channels),
+            "mean": as_vector("mean", self.mean, channels),
         }
         if channels == 1:
             checked |= {name: checked[name].item() for name in ("R", "mean")}
         if self.B is not None:
-            inputs = B.shape[1] if (B := _numbers("B", self.B)).ndim == 2 else 1
+            inputs = B.shape[1] if (B := as_numbers("B", self.B)).ndim == 2 else 1
             D = np.zeros((channels, inputs)) if self.D is None else self.D
             level = 0.0 if self.input_mean is None else self.input_mean
-            checked |= {"B": _matrix("B", B, order, inputs), "D": _matrix("D", D, channels, inputs)}
-            checked["input_mean"] = _vector("input_mean", level, inputs)
+            checked |= {
+                "B": as_matrix("B", B, order, inputs),
+                "D": as_matrix("D", D, channels, inputs),
+            }
+            checked["input_mean"] = as_vector("input_mean", level, inputs)
         elif self.D is not None:
             raise InputError("D is given without B. Give B too, with zeros if need be.")
         for name, value in checked.items():
@@ -140,7 +146,7 @@ class StateSpace(Stored):
 
     def forecast(self, y: Data, steps: int, *, inputs: Data = None) -> Forecast:
         """The observations that follow ``y``. Any ``inputs`` cover ``y`` and the steps after it."""
-        values, steps = self._columns(y), check_count("steps", steps, high=LONGEST)
+        values, steps = self._columns(y), check_count("steps", steps, high=LONGEST_RUN)
         driven = self._response(inputs, len(values) + steps)
         known = None if inputs is None else self._inputs(inputs)[: len(values)]
         run = self._filter(values, known, keep=0)[1]
@@ -157,7 +163,7 @@ class StateSpace(Stored):
 
     def simulate(self, n: int, *, seed: int = 0, inputs: Data = None) -> Array:
         """``n`` observations, noise included."""
-        y = np.empty((check_count("n", n, high=LONGEST), len(self.C)))
+        y = np.empty((check_count("n", n, high=LONGEST_RUN), len(self.C)))
         rng = generator(seed)
         kick, noise = square_root(self.Q), square_root(np.atleast_2d(self.R))
         state = square_root(self.state_covariance) @ rng.standard_normal(self.order)
@@ -170,7 +176,7 @@ class StateSpace(Stored):
 
     def spectrum(self, frequencies: Data) -> Array:
         """The one-sided density, noise included and inputs left out; a column per channel."""
-        given = _numbers("frequencies", frequencies)
+        given = as_numbers("frequencies", frequencies)
         delays = np.exp(-2j * np.pi * given.reshape(-1, 1, 1) / self.fs)
         density, root = np.empty((given.size, len(self.C))), square_root(self.Q)
         size = 1 + 2**20 // (self.order**2 + 1)
@@ -219,71 +225,3 @@ class StateSpace(Stored):
 
     def _like_y(self, columns: Array) -> Array:
         return columns[:, 0] if len(self.C) == 1 else columns
-
-
-def check_inputs(inputs: Array) -> Array:
-    """Refuse inputs with gaps, whose effect on the state would be unknown."""
-    if not np.isfinite(inputs).all():
-        raise InputError("The inputs have missing or infinite samples. Fill them in first.")
-    return inputs
-
-
-def as_columns(y: Data, channels: int) -> Array:
-    """A column per channel. A plain array of floats is not copied, whatever its layout."""
-    listed = isinstance(y, list | tuple) and len(y) > 0 and isinstance(y[0], Signal)
-    if listed or isinstance(y, Recording | dict):
-        y = stack_channels(as_channels(y))
-    values = y if type(y) is np.ndarray and y.dtype.kind == "f" and y.ndim else as_floats(y)
-    if channels == 1:
-        return as_column(values)[:, None]
-    if values.ndim != 2 or channels not in values.shape or not values.size:
-        raise InputError(f"The data have shape {values.shape}. Give {channels} columns.")
-    return values if values.shape[1] == channels else values.T
-
-
-def stack_channels(signals: list[Signal] | tuple[Signal, ...]) -> Array:
-    """Channels that share a clock, as columns."""
-    first = signals[0]
-    for signal in signals[1:]:
-        if len(signal) != len(first) or not np.isclose(signal.rate, first.rate, atol=0):
-            raise InputError(
-                f"{signal!r} and {first!r} differ in rate or length. Give channels on one clock."
-            )
-    if len(signals) == 1:
-        return first.values[:, None]
-    return np.column_stack([signal.values for signal in signals])
-
-
-def _numbers(name: str, value: Any) -> Array:
-    try:
-        if (
-            np.iscomplexobj(value)
-            or not np.isfinite(array := np.array(value, float, order="C")).all()
-        ):
-            raise ValueError
-    except (TypeError, ValueError):
-        raise InputError(f"{name} can't be used. Give finite real numbers.") from None
-    return array
-
-
-def _vector(name: str, value: Any, size: int) -> Array:
-    array = _numbers(name, value).ravel()
-    if len(array) not in (1, size):
-        raise InputError(f"{name} has {len(array)} values. Give one, or {size}.")
-    return array * np.ones(size)
-
-
-def _matrix(name: str, value: Any, rows: int, columns: int) -> Array:
-    array = _numbers(name, value)
-    flat = array.ndim < 2 and array.size == rows * columns and min(rows, columns) < 2
-    if not flat and array.shape != (rows, columns):
-        raise InputError(f"{name} has shape {array.shape}. Give it shape {(rows, columns)}.")
-    return array.reshape(rows, columns)
-
-
-def _covariance(name: str, value: Any, size: int) -> Array:
-    matrix = _matrix(name, value, size, size)
-    rounding = 1e-9 * np.abs(matrix).max(initial=0)
-    if size and max(np.abs(matrix - matrix.T).max(), -np.linalg.eigvalsh(matrix)[0]) > rounding:
-        raise InputError(f"{name} is no covariance. Make it symmetric, with no negative variance.")
-    return (matrix + matrix.T) / 2

@@ -12,8 +12,7 @@ from noisydyn.core.gaussian import log_density
 from noisydyn.core.seeds import generator
 from noisydyn.core.stored import Stored
 from noisydyn.core.types import Array, Data
-from noisydyn.fitting.forecast import Forecast
-from noisydyn.linear.model import LONGEST
+from noisydyn.fitting.forecast import LONGEST_RUN, Forecast
 from noisydyn.linear.modes import Mode, arrange
 
 _COLUMNS = ("frequencies", "decay_rates", "amplitudes", "phases")
@@ -75,13 +74,13 @@ class DampedSinusoids(Stored):
 
     def forecast(self, y: Data, steps: int) -> Forecast:
         """The observations that follow ``y``."""
-        mean = self._sampled(len(as_values(y)), check_count("steps", steps, high=LONGEST))
+        mean = self._sampled(len(as_values(y)), check_count("steps", steps, high=LONGEST_RUN))
         std = np.full(steps, float(self.noise_std))
         return Forecast.gaussian(mean, std)
 
     def simulate(self, n: int, *, seed: int = 0) -> Array:
         """``n`` observations, noise included."""
-        clean = self._sampled(0, check_count("n", n, high=LONGEST))
+        clean = self._sampled(0, check_count("n", n, high=LONGEST_RUN))
         rng = generator(seed)
         return clean + self.noise_std * rng.standard_normal(n)
 

@@ -10,8 +10,8 @@ from noisydyn.core.arrays import count_valid
 from noisydyn.core.door import as_signal, standardize
 from noisydyn.core.errors import check_count
 from noisydyn.core.types import Array, Data
+from noisydyn.linear.fit import ModalFit
 from noisydyn.linear.modes import mode_parameters
-from noisydyn.linear.results import ModalFit
 from noisydyn.linear.sinusoid_model import DampedSinusoids
 from noisydyn.linear.sinusoid_search import Terms, search
 from noisydyn.plots import panels

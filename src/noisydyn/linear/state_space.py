@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 import numpy as np
 
 from noisydyn.core.arrays import count_valid
-from noisydyn.core.door import as_channels
+from noisydyn.core.door import as_channels, stack_channels
 from noisydyn.core.errors import check_choice, check_count
 from noisydyn.core.recording import Recording
 from noisydyn.core.signal import Signal
@@ -18,11 +18,12 @@ from noisydyn.core.types import Array, Data
 from noisydyn.filters.kalman import respond, stationary_covariance
 from noisydyn.fitting.errors import covariance, neighbours, propagate_stack
 from noisydyn.fitting.fit import noise_names
+from noisydyn.linear.arguments import check_inputs
 from noisydyn.linear.em import improve_by_em
-from noisydyn.linear.model import StateSpace, check_inputs, stack_channels
+from noisydyn.linear.fit import FilterFit
+from noisydyn.linear.model import StateSpace
 from noisydyn.linear.modes import Mode, arrange, mode_parameters
 from noisydyn.linear.poles import modes_of
-from noisydyn.linear.results import FilterFit
 from noisydyn.linear.search import Search, Solution, richest_part
 from noisydyn.linear.sections import Layout
 from noisydyn.linear.starts import Point

@@ -4,11 +4,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from noisydyn.core.door import check_samples, standardize
+from noisydyn.core.door import check_samples, stack_channels, standardize
 from noisydyn.core.errors import InputError
 from noisydyn.core.signal import Signal
 from noisydyn.core.types import Array
-from noisydyn.linear.model import stack_channels
 from noisydyn.linear.sections import Layout
 from noisydyn.stats.spectra import welch
 

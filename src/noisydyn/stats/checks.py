@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import special
 
-from noisydyn.core.arrays import as_floats
+from noisydyn.core.arrays import as_floats, without_gaps
 from noisydyn.core.door import standardize
 from noisydyn.core.types import Array, Data
 from noisydyn.stats.spectra import periodogram
@@ -109,5 +109,4 @@ def feature_check(
 
 
 def _valid(residuals: Data) -> Array:
-    values = as_floats(residuals).ravel()
-    return values[~np.isnan(values)]
+    return without_gaps(as_floats(residuals).ravel())

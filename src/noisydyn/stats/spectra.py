@@ -6,6 +6,7 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from noisydyn.core.arrays import as_values
+from noisydyn.core.arrays import bridged as bridged
 from noisydyn.core.door import as_signal
 from noisydyn.core.errors import InputError
 from noisydyn.core.signal import Signal
@@ -82,12 +83,6 @@ def band_variance(values: Array, band: tuple[float, float], fs: float) -> float:
     half = fs / len(values) / 2
     covered = np.minimum(frequencies + half, band[1]) - np.maximum(frequencies - half, band[0])
     return float(density @ covered.clip(0))
-
-
-def bridged(values: Array) -> Array:
-    """Gaps filled by straight lines, so that slow wander leaves no steps at their edges."""
-    index, valid = np.arange(len(values)), ~np.isnan(values)
-    return values if valid.all() else np.interp(index, index[valid], values[valid])
 
 
 class NoiseFloor(NamedTuple):

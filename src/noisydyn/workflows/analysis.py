@@ -9,7 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from noisydyn.core.door import as_channels, check_samples
+from noisydyn.core.arrays import count_valid
+from noisydyn.core.door import as_channels, check_samples, stack_channels
 from noisydyn.core.errors import InputError
 from noisydyn.core.recording import Recording
 from noisydyn.core.signal import Signal
@@ -17,7 +18,6 @@ from noisydyn.core.stored import Stored, plain
 from noisydyn.core.types import Data
 from noisydyn.io import clean, read, skip_reason
 from noisydyn.linear import Mode, fit_ar
-from noisydyn.linear.model import stack_channels
 from noisydyn.linear.modes import mode_table
 from noisydyn.linear.oscillators import OscillatorFit, fit_oscillators
 from noisydyn.linear.oscillators.estimate import SHORTEST
@@ -137,7 +137,7 @@ class Analysis(Stored, Reportable):
     def _has_runs(self) -> bool:
         """Whether the gaps leave an autoregression something to work on."""
         values = self._main_axis.values
-        return bool(np.count_nonzero(~np.isnan(values[2:] + values[1:-1] + values[:-2])) > 10)
+        return count_valid(values[2:] + values[1:-1] + values[:-2]) > 10
 
     def _band_sentence(self) -> str:
         amplitude = f"{cell(self.band_rms)} {self.fit.signal.unit}".strip()

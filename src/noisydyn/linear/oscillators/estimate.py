@@ -5,14 +5,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from noisydyn.core.door import as_channels, check_samples
-from noisydyn.core.errors import check_count
+from noisydyn.core.door import as_channels, check_samples, stack_channels
+from noisydyn.core.errors import check_count, check_seed
 from noisydyn.core.types import Array, Data
 from noisydyn.fitting.errors import covariance, propagate
 from noisydyn.fitting.optimize import Optimum, maximize, prediction_score
-from noisydyn.linear.model import stack_channels
-from noisydyn.linear.modes import FIGURES, Mode, arrange
+from noisydyn.linear.modes import Mode, arrange, mode_parameters
 from noisydyn.linear.oscillators import peaks
+from noisydyn.linear.oscillators.fit import OscillatorFit
 from noisydyn.linear.oscillators.mixture import (
     HIGH_PASS,
     LOW_PASS,
@@ -23,7 +23,6 @@ from noisydyn.linear.oscillators.mixture import (
 )
 from noisydyn.linear.oscillators.realization import channel_shapes, realize
 from noisydyn.linear.oscillators.record import Record, prepare
-from noisydyn.linear.oscillators.result import OscillatorFit
 from noisydyn.linear.oscillators.search import MAX_COMPONENTS, force_oscillator, search
 from noisydyn.linear.oscillators.whittle import Bins, binned
 from noisydyn.linear.wander import is_wandering
@@ -78,7 +77,7 @@ def fit_oscillators(
     count = None if count is None else check_count("count", count, 0, MAX_COMPONENTS - 1)
     band = None if band is None else check_band(band, rate)
     low, high = 2 * np.pi / rate * np.array(band or (0, rate))
-    record = prepare(signals, check_count("seed", seed, 0))
+    record = prepare(signals, check_seed(seed))
     solution, groups = _solve(record, count, (low, high))
     mixture, bins = solution.mixture, solution.bins
     shapes = channel_shapes(record, bins, mixture)
@@ -91,7 +90,7 @@ def fit_oscillators(
     surplus = [] if count is None else [mode for mode in inside if mode.frequency][count:]
     kept = tuple(mode for mode in inside if mode not in surplus)
     noise, noise_error = _noise(solution, errors)
-    params, stderr = _parameters(kept)
+    params, stderr = mode_parameters([mode for mode in kept if mode.frequency])
     unit = realize(mixture, shapes)
     wander = peaks.variances(bins, mixture, bins.power)[slow].sum() * record.scale**2
     return OscillatorFit(
@@ -229,13 +228,3 @@ def _noise(solution: _Solution, errors: Array) -> tuple[float, float]:
         return level, level * np.sqrt(errors[0, 0]) / 2
     level = record.scale * np.linalg.norm([noise_floor(row).std for row in record.filled])
     return level, level * 1.5 / np.sqrt(record.ordinates.samples * record.ordinates.worth)
-
-
-def _parameters(modes: tuple[Mode, ...]) -> tuple[dict[str, float], dict[str, float]]:
-    """The oscillations' figures, numbered from the strongest."""
-    rhythms = list(enumerate((mode for mode in modes if mode.frequency), start=1))
-    params, stderr = (
-        {f"{name}_{k}": getattr(mode, name + suffix) for k, mode in rhythms for name in FIGURES}
-        for suffix in ("", "_stderr")
-    )
-    return params, stderr

@@ -37,9 +37,8 @@ def ordinates(values: Array, valid_share: float, hertz: float | None) -> Ordinat
     cycles = np.arange(1.0, len(power) + 1)
     kept = cycles > 1  # the trend took the first value with it
     mains = find_mains(power, hertz, samples) if hertz else []
-    for span in [hum.span for hum in mains] + (
-        find_notches(power, hertz / samples) if hertz else []
-    ):
+    notches = find_notches(power, hertz / samples) if hertz else []
+    for span in [hum.span for hum in mains] + notches:
         kept[span] = False
     low, high = _pass_band(power, kept)
     kept &= (low <= cycles) & (cycles <= high)

@@ -6,13 +6,14 @@ from typing import NamedTuple
 import numpy as np
 from scipy.linalg import solveh_banded
 
+from noisydyn.core.arrays import bridged
 from noisydyn.core.door import standardize
 from noisydyn.core.errors import InputError
 from noisydyn.core.signal import Signal
 from noisydyn.core.types import Array, Mask
 from noisydyn.linear.ar import fit_ar
 from noisydyn.linear.oscillators.ordinates import TAPER, Ordinates, ordinates
-from noisydyn.stats.spectra import bridged, cosine_taper
+from noisydyn.stats.spectra import cosine_taper
 
 _BLOCK = 2**16
 

@@ -3,25 +3,30 @@
 import math
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 import scipy.fft
 
+from noisydyn.core.arrays import bridged, count_valid
 from noisydyn.core.signal import Signal
 from noisydyn.core.stored import plain
 from noisydyn.core.types import Array
+from noisydyn.core.words import counted
+from noisydyn.linear.fit import FilterFit
 from noisydyn.linear.model import StateSpace
 from noisydyn.linear.modes import Mode, describe, mode_headline
 from noisydyn.linear.oscillators.mains import hum_wave
 from noisydyn.linear.oscillators.mixture import OSCILLATOR, RELAXATOR, Mixture
 from noisydyn.linear.oscillators.record import Record, prepare
 from noisydyn.linear.oscillators.whittle import Bins, binned
-from noisydyn.linear.results import FilterFit
 from noisydyn.plots import panels
 from noisydyn.plots.figure import Panel
 from noisydyn.report.content import Section, cell, with_error
 from noisydyn.stats import checks, spectra
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
@@ -82,7 +87,7 @@ class OscillatorFit(FilterFit[StateSpace]):
     def observations(self) -> int:
         """How many real values the log-likelihood covers."""
         if self.method == "exact":
-            return int(np.count_nonzero(~np.isnan(self.signal.values)))
+            return count_valid(self.signal.values)
         return 2 * len(self._record.ordinates.omega)
 
     @property
@@ -107,7 +112,7 @@ class OscillatorFit(FilterFit[StateSpace]):
         omega, mixture = self._bins.omega, self._mixture
         dynamics = mixture.parts(omega)[mixture.find(RELAXATOR, OSCILLATOR)].sum(axis=0)
         noise_share = 1 - dynamics / mixture.density(omega)
-        rest = np.array([spectra.bridged(row) for row in self._record.values - self._hum])
+        rest = np.array([bridged(row) for row in self._record.values - self._hum])
         length = scipy.fft.next_fast_len(rest.shape[1], real=True)
         share = np.interp(2 * np.pi * np.fft.rfftfreq(length), omega, noise_share, 0, 1)
         noise = np.fft.irfft(np.fft.rfft(rest, length) * share, length)[:, : rest.shape[1]]
@@ -123,7 +128,7 @@ class OscillatorFit(FilterFit[StateSpace]):
     def spectrum_panel(self, **others: Any) -> Panel:
         """The periodogram under the fitted spectrum, and under those of ``others`` models."""
 
-        def draw(axes: Any) -> None:
+        def draw(axes: "Axes") -> None:
             rate, scale = self.signal.rate, self._record.scale
             each = [
                 spectra.periodogram(row * scale, rate, taper=0.2) for row in self._record.filled
@@ -142,7 +147,7 @@ class OscillatorFit(FilterFit[StateSpace]):
         """Up to three channels with their denoised signal, and a close-up of a few cycles."""
 
         def panel(channel: int, span: slice, title: str) -> Panel:
-            def draw(axes: Any) -> None:
+            def draw(axes: "Axes") -> None:
                 clean = self.denoised.reshape(len(self.signal), -1)[span, channel]
                 panels.series(self.signals[channel][span], clean, label="denoised").draw(axes)
 
@@ -172,9 +177,9 @@ class OscillatorFit(FilterFit[StateSpace]):
         harmonics = sum(mode.harmonic_of == first.frequency for mode in rest)
         said = [describe(first, self.signal)]
         if harmonics:
-            said.append(f"It has {harmonics} harmonic{'s' * (harmonics > 1)}.")
+            said.append(f"It has {counted(harmonics, 'harmonic')}.")
         if others := len(rest) - harmonics:
-            said.append(f"The table lists {others} more oscillation{'s' * (others > 1)}{where}.")
+            said.append(f"The table lists {counted(others, 'more oscillation')}{where}.")
         return " ".join(said)
 
     _lead = lead

@@ -7,12 +7,12 @@ from typing import TYPE_CHECKING, Any, TypeVar
 import numpy as np
 
 from noisydyn.core.arrays import count_valid
+from noisydyn.core.door import stack_channels
 from noisydyn.core.gaussian import log_density
 from noisydyn.core.stored import plain
 from noisydyn.core.types import Array
 from noisydyn.fitting.fit import Fit
 from noisydyn.fitting.orders import OrderScore, order_frame, order_section
-from noisydyn.linear.model import stack_channels
 from noisydyn.linear.modes import Mode, describe, mode_headline, mode_table
 from noisydyn.plots import panels
 from noisydyn.plots.figure import Panel
@@ -91,7 +91,7 @@ class FilterFit(ModalFit[M]):
         return tuple(self._score(*candidate) for candidate in self._candidates())
 
     @property
-    def orders(self) -> "pd.DataFrame":
+    def order_table(self) -> "pd.DataFrame":
         """The order table as a DataFrame: residual variance, its knee, AIC, BIC, MDL, whiteness."""
         return order_frame(self.order_scores)
 
