@@ -245,7 +245,7 @@ def _wandering(seed):
 
 def _arma(seed):
     y = nd.linear.ARMA([1.2, -0.5], [0.4], 4.0, mean=3).simulate(500, seed=seed)
-    fit, truth = nd.fit_arma(y, (2, 1)), {"a1": 1.2, "b1": 0.4, "sigma": 2, "mean": 3}
+    fit, truth = nd.fit_arma(y, (2, 1)), {"a1": 1.2, "b1": 0.4, "process_noise_std": 2, "mean": 3}
     plain = nd.linear.ARMA([1.2, -0.5]).simulate(500, seed=seed)
     found = {f"{name} covered": _covers(fit, name, value) for name, value in truth.items()}
     for method in ("burg", "yule_walker"):
@@ -281,7 +281,7 @@ def studies():
     yield Study("an oscillation in white noise", _white, {"state space": rare, "sinusoids": rare})
     yield Study("three channels with a gap in one", _sensor, _MODE, 100)
     yield Study("a sinusoid whose frequency wanders", _wandering, {"called wandering": usual}, 50)
-    names = ["a1", "b1", "sigma", "mean", "burg", "yule_walker"]
+    names = ["a1", "b1", "process_noise_std", "mean", "burg", "yule_walker"]
     yield Study("ARMA(2, 1) and AR(2)", _arma, {f"{name} covered": COVERS for name in names})
     for noise in (0.05, 1.0):
         yield Study(

@@ -36,7 +36,7 @@ def test_filtered_data_keep_their_precision(order):
     y = signal.sosfiltfilt(sections, np.random.default_rng(0).standard_normal(4000))[1000:3000]
     fit = nd.fit_ar(y, order)
     plain = signal.lfilter(np.append(1, -fit.model.ar), 1, y - fit.model.mean)
-    assert np.std((fit.residuals - plain)[fit.order :]) < 0.01 * fit.params["sigma"]
+    assert np.std((fit.residuals - plain)[fit.order :]) < 0.01 * fit.params["process_noise_std"]
     assert sum(mode.rms**2 for mode in fit.modes) == pytest.approx(y.var(), rel=1e-3)
 
 

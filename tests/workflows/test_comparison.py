@@ -15,7 +15,9 @@ def test_models_are_scored_on_the_samples_that_all_predict(henon):
     fits = {"AR": nd.fit_ar(y, 1), "map": nd.fit_map(y, 4, degree=2, method="least_squares")}
     table = nd.compare(fits)
     p = fits["AR"].params
-    expected = norm.logpdf(y[4:], p["mean"] + p["a1"] * (y[3:-1] - p["mean"]), p["sigma"]).sum()
+    expected = norm.logpdf(
+        y[4:], p["mean"] + p["a1"] * (y[3:-1] - p["mean"]), p["process_noise_std"]
+    ).sum()
     assert table.index.tolist() == ["map", "AR"]
     assert table["samples"].tolist() == [1996, 1996]
     assert table.loc["AR", "log_likelihood"] == pytest.approx(expected)

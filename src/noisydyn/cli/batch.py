@@ -1,12 +1,12 @@
 """``noisydyn batch``."""
 
 import sys
-from json import dumps
 from pathlib import Path
 from typing import Any
 
 import noisydyn as nd
 from noisydyn.cli.model import ANALYZE, Model
+from noisydyn.cli.output import as_json
 from noisydyn.core.errors import InputError
 
 
@@ -45,7 +45,6 @@ def batch(
     json
         Print the rows as JSON, and nothing else, on stdout.
     """
-    from noisydyn.core.stored import plain
     from noisydyn.report.content import as_text
     from noisydyn.workflows.batching import overview
 
@@ -53,8 +52,7 @@ def batch(
     options: dict[str, Any] = {name: value for name, value in reading.items() if value is not None}
     options |= model.keywords()
     table = nd.batch(files, out=out, reports=not no_reports, scheduler=scheduler, **options)
-    rows = plain(table.to_dict("records"))
-    print(dumps({"rows": rows}, allow_nan=False) if json else as_text(overview(table)))
+    print(as_json({"rows": table.to_dict("records")}) if json else as_text(overview(table)))
     if out:
         print(f"The table and its index are in {out}.", file=sys.stderr)
     if table["error"].notna().all():

@@ -35,7 +35,7 @@ def simulate(
     """
     import pandas as pd
 
-    from noisydyn.workflows.rows import csv_text, write_csv
+    from noisydyn.report.csv import csv_text, write_csv
 
     check_targets(source, output)
     check_seed(seed)

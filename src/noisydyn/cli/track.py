@@ -1,11 +1,10 @@
 """``noisydyn track``."""
 
-from json import dumps
 from pathlib import Path
 
 import noisydyn as nd
 from noisydyn.cli.model import ANALYZE, Model
-from noisydyn.cli.output import check_targets
+from noisydyn.cli.output import as_json, check_targets
 from noisydyn.cli.source import Source
 
 
@@ -34,7 +33,7 @@ def track(
     json
         Print the change points and the windows as JSON, and nothing else, on stdout.
     """
-    from noisydyn.workflows.rows import write_csv
+    from noisydyn.report.csv import write_csv
 
     check_targets(source.file, csv, report)
     table = nd.track(source.recording(), window=window, step=step, **model.keywords())
@@ -42,4 +41,4 @@ def track(
         write_csv(csv, table)
     if report:
         table.report(report)
-    print(dumps(table.tracking.to_dict(), allow_nan=False) if json else table.summary())
+    print(as_json(table.tracking) if json else table.summary())

@@ -25,3 +25,8 @@ def plural_unit(time_unit: str) -> str:
     """A unit of time as it follows a number. A word takes an s, and a symbol doesn't."""
     spelled_out = time_unit in ("sample", "day", "week", "month", "year", "time unit")
     return f"{time_unit}s" if spelled_out else time_unit
+
+
+def says_yes(value: object) -> bool:
+    """Whether an option is set, which may come as a cell from a table of files."""
+    return str(value).lower() in ("1", "1.0", "true", "yes", "y", "x")

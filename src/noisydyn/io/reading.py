@@ -17,6 +17,7 @@ from noisydyn.core.recording import Recording
 from noisydyn.core.signal import Signal
 from noisydyn.core.tables.clock import Timing
 from noisydyn.core.tables.headings import time_unit as spelled_unit
+from noisydyn.core.words import says_yes
 from noisydyn.io import selecting
 from noisydyn.io.devices import without_subject
 from noisydyn.io.formats import open_file
@@ -73,8 +74,7 @@ def read(
     factor = (
         1 if decimate is None else check_count("decimate", _whole(_number("decimate", decimate)))
     )
-    keep = str(keep_times).lower() in ("true", "1", "1.0", "yes")
-    timing = Timing(fs, _whole(time), _unit(time_unit), keep)
+    timing = Timing(fs, _whole(time), _unit(time_unit), says_yes(keep_times))
     recording = _open(source, timing, _whole(sheet))
     if channel is not None:
         recording = recording[_keys(channel, recording)]

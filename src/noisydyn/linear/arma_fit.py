@@ -66,7 +66,7 @@ def arma_parameters(model: ARMA, mean_stderr: float) -> tuple[dict[str, float], 
     """A fitted model's parameters by name, and their standard errors."""
     assert model.covariance is not None
     names = [f"a{i + 1}" for i in range(len(model.ar))]
-    names += [*(f"b{i + 1}" for i in range(len(model.ma))), "sigma", "mean"]
+    names += [*(f"b{i + 1}" for i in range(len(model.ma))), "process_noise_std", "mean"]
     sigma, errors = model.variance**0.5, np.sqrt(model.covariance.diagonal().clip(0))
     values = [*model.ar, *model.ma, sigma, model.mean]
     stderr = [*errors[:-1], errors[-1] * sigma / 2, mean_stderr]

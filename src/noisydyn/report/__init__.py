@@ -1,1 +1,1 @@
-"""Results as text and as self-contained HTML."""
+"""Results as text, as CSV and as self-contained HTML."""

@@ -58,7 +58,8 @@ def normality_p(residuals: Data) -> float:
     # scipy.stats has this test, but importing it would add a fifth to the main command's time.
     z = standardize(values)[0]
     squares = z * z
-    scores = _skewness_score(squares @ z / n, n), _kurtosis_score(squares @ squares / n, n)
+    skewness, kurtosis = float(squares @ z / n), float(squares @ squares / n)
+    scores = _skewness_score(skewness, n), _kurtosis_score(kurtosis, n)
     return float(np.exp(-(scores[0] ** 2 + scores[1] ** 2) / 2))
 
 

@@ -10,11 +10,12 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import fft
 
+from noisydyn.core.arrays import bridged
 from noisydyn.core.door import standardize
 from noisydyn.core.errors import check_count
+from noisydyn.core.seeds import generator
 from noisydyn.core.stored import Stored
 from noisydyn.core.types import Array, Data, Mask
-from noisydyn.stats.spectra import bridged
 from noisydyn.stats.surrogates import gridded_values, match_ends, normal_scores, randomize_phases
 
 FEWEST_SAMPLES = 100
@@ -54,7 +55,7 @@ def linearity_test(y: Data, *, count: int = 149, seed: int = 0) -> Linearity:
     """Test a stationary record against ``count`` surrogates. 149 allow a p-value of 0.02."""
     values = gridded_values(y, FEWEST_SAMPLES)
     values = values[match_ends(values)]
-    rng = np.random.default_rng(check_count("seed", seed, 0))
+    rng = generator(seed)
     scores = normal_scores(values)
     known = ~np.isnan(scores)
     valid = np.flatnonzero(known)

@@ -78,11 +78,8 @@ def _fit_lines(values: Array, frequencies: Array) -> tuple[Array, Array]:
         basis = np.vstack([np.cos(phases), np.sin(phases), np.ones(len(y))])
         weights = np.linalg.lstsq(basis @ basis.T, basis @ y, 1e-10)[0]
         rest[valid] = y - weights @ basis
-        a, b, cosines, sines = (
-            weights[:count, None],
-            weights[count:-1, None],
-            *np.split(basis[:-1], 2),
-        )
+        a, b = weights[:count, None], weights[count:-1, None]
+        cosines, sines = np.split(basis[:-1], 2)
         basis = np.vstack([basis, (b * cosines - a * sines) * turns / len(values)])
         shift = np.linalg.lstsq(basis @ basis.T, basis @ rest[valid], 1e-12)[0][-count:]
         if np.abs(shift).max() < 1e-3 * np.nanstd(rest) / len(y) ** 0.5:

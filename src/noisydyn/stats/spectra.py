@@ -6,7 +6,6 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from noisydyn.core.arrays import as_values
-from noisydyn.core.arrays import bridged as bridged
 from noisydyn.core.door import as_signal
 from noisydyn.core.errors import InputError
 from noisydyn.core.signal import Signal

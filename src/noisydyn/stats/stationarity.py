@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from noisydyn.core.door import standardize
-from noisydyn.core.errors import check_count
+from noisydyn.core.seeds import generator
 from noisydyn.core.types import Array, Data
 from noisydyn.stats import changes
 from noisydyn.stats.lines import without_trend
@@ -49,7 +49,7 @@ def stationarity_test(y: Data, *, seed: int = 0) -> Stationarity:
     blocks = values[valid[starts[:, None] + np.arange(min(len(valid) // count, _LONGEST))]]
     if not np.ptp(blocks):
         return Stationarity(())
-    rng = np.random.default_rng(check_count("seed", seed, 0))
+    rng = generator(seed)
     blocks = normal_scores(without_trend(standardize(blocks.ravel())[0])).reshape(blocks.shape)
     figures = _figures(blocks)
     scan = changes.contrasts(figures)

@@ -3,10 +3,11 @@
 import numpy as np
 from scipy import fft, special
 
+from noisydyn.core.arrays import bridged
 from noisydyn.core.door import as_signal, standardize
 from noisydyn.core.errors import InputError, check_choice, check_count, check_positive
+from noisydyn.core.seeds import generator
 from noisydyn.core.types import Array, Data
-from noisydyn.stats.spectra import bridged
 
 _MOST_VALUES = 5 * 10**8  # 4 GB
 _MOST_ITERATIONS = 100
@@ -29,7 +30,7 @@ def surrogates(y: Data, count: int = 99, *, method: str = "iaaft", seed: int = 0
             f"{count:,} surrogates of {len(values):,} samples are over the limit of "
             f"{_MOST_VALUES:,} values. Ask for fewer at a time, with different seeds."
         )
-    rng = np.random.default_rng(check_count("seed", seed, 0))
+    rng = generator(seed)
     reduced, mean, scale = standardize(values)
     valid = np.flatnonzero(~np.isnan(values))
     spectrum = np.fft.rfft(bridged(reduced))

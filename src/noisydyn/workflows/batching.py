@@ -13,10 +13,11 @@ from noisydyn.core.files import PathLike, write_text
 from noisydyn.core.progress import progress
 from noisydyn.io import read
 from noisydyn.report.content import Article, Link, Section, Table
+from noisydyn.report.csv import write_csv
 from noisydyn.report.html import as_html
 from noisydyn.workflows.ledger import Ledger
 from noisydyn.workflows.manifest import READING, Entry, entries, reader_options
-from noisydyn.workflows.rows import Row, Task, failure, figures, pieces, tabulate, write_csv
+from noisydyn.workflows.rows import Row, Task, failure, figures, pieces, tabulate
 from noisydyn.workflows.workers import cluster, in_processes, worker_count
 
 _MOST_COLUMNS = 14  # on the index page; the CSV file has all
@@ -106,10 +107,8 @@ def _channel_row(task: Task, ledger: Ledger | None, entry: Entry, name: str, dat
     try:
         if ledger is None:
             return figures(task(data))
-        place, fingerprint = (
-            ledger.place(entry.path, name, entry.settings),
-            ledger.fingerprint(data),
-        )
+        place = ledger.place(entry.path, name, entry.settings)
+        fingerprint = ledger.fingerprint(data)
         if (row := ledger.recall(place, fingerprint)) is not None:
             return row
         result = task(data)

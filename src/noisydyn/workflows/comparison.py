@@ -16,6 +16,7 @@ from noisydyn.core.recording import Recording
 from noisydyn.core.signal import Signal
 from noisydyn.core.stored import Stored
 from noisydyn.core.types import Array, Data
+from noisydyn.fitting import criteria
 from noisydyn.fitting.fit import Fit
 
 if TYPE_CHECKING:
@@ -78,8 +79,9 @@ def compare(fits: Iterable[Any] | Mapping[str, Any], *, held_out: Data = None) -
     counts, converged, errors = zip(*rows.values(), strict=True)
     table = table.reindex(list(rows)).assign(parameters=counts)
     if held_out is None:
-        table["aic"] = 2 * table["parameters"] - 2 * table["log_likelihood"]
-        table["bic"] = table["aic"] + table["parameters"] * (np.log(table["samples"]) - 2)
+        scored = table["log_likelihood"], table["parameters"]
+        table["aic"] = criteria.aic(*scored)
+        table["bic"] = criteria.bic(*scored, table["samples"].max())
     table = table.assign(converged=converged, error=pd.Series(errors, table.index, object))
     in_sample = held_out is None
     return table.sort_values("bic" if in_sample else "difference", ascending=in_sample)

@@ -5,6 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from noisydyn.core.errors import check_choice
+from noisydyn.core.seeds import generator
 from noisydyn.core.signal import Signal
 from noisydyn.core.types import Array
 
@@ -20,7 +21,7 @@ def example(name: str = "tremor", *, seed: int = 0) -> Signal:
     - ``van-der-pol``: the stochastic oscillator (mu = 3, sigma = 1), with 20% noise.
     """
     simulate, fs, noise = _EXAMPLES[check_choice("name", name, _EXAMPLES)]
-    rng = np.random.default_rng(seed)
+    rng = generator(seed)
     clean = simulate(rng)
     values = clean + noise * clean.std() * rng.standard_normal(len(clean))
     return Signal(values, fs, name=name, notes=["This example is simulated, not measured."])

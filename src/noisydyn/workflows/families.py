@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from noisydyn.core.arrays import bridged, count_valid
 from noisydyn.core.errors import InputError
 from noisydyn.core.signal import Signal
 from noisydyn.core.types import Array
@@ -15,7 +16,6 @@ from noisydyn.linear import fit_ar, fit_damped_sinusoids, fit_state_space
 from noisydyn.maps import fit_expar, fit_map
 from noisydyn.report.content import cell, p_value
 from noisydyn.stats import whiteness
-from noisydyn.stats.spectra import bridged
 from noisydyn.workflows.comparison import ModelScore, rank
 
 Estimators = dict[str, Callable[[Signal], Any]]
@@ -34,9 +34,8 @@ MAPS: Estimators = {
 # It has no formula, so it finds the structure that the others lack.
 RIVAL: Estimators = {_LOCAL: partial(fit_map, order=4, basis="local_linear", size=60)}
 _FEWEST_CYCLES = 35  # in fewer, chaos passes for a noisy cycle
-_DECISIVE = (
-    30.0  # log-likelihood; the filter's own approximation costs a chaotic map up to half that
-)
+# In log-likelihood. The filter's own approximation costs a chaotic map up to half of this.
+_DECISIVE = 30.0
 
 
 class Contest(NamedTuple):
@@ -59,7 +58,7 @@ def contest(signal: Signal, estimators: Estimators) -> Contest:
             scored = fit.model.log_densities(signal)[first:]
         except InputError:
             continue  # too short or too gappy for this family
-        if np.count_nonzero(~np.isnan(scored)) >= len(scored) / 4:
+        if count_valid(scored) >= len(scored) / 4:
             fits[name], densities[name] = fit, scored
     return Contest(fits, rank(densities) if len(fits) > 1 else ())
 

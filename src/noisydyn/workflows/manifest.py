@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 import pandas as pd
 
 from noisydyn.core.errors import InputError
+from noisydyn.core.words import says_yes
 from noisydyn.io import read
 from noisydyn.io.text import open_text
 
@@ -62,7 +63,7 @@ def reader_options(entry: Entry, defaults: Mapping[str, Any]) -> dict[str, Any]:
     if isinstance(own.get("channel"), str):
         own["channel"] = [name.strip() for name in re.split("[,;|]", own["channel"])]
     for name in {"joint", "keep_times"} & own.keys():
-        own[name] = str(own[name]).lower() in ("1", "1.0", "true", "yes", "y", "x")
+        own[name] = says_yes(own[name])
     return {**defaults, **own}
 
 

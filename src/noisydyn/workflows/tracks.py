@@ -10,6 +10,7 @@ import pandas as pd
 
 from noisydyn.core.files import PathLike
 from noisydyn.core.stored import plain
+from noisydyn.core.words import plural_unit
 from noisydyn.plots import tracks
 from noisydyn.plots.panels import labelled
 from noisydyn.report.content import Article, Section, Table
@@ -37,7 +38,7 @@ class Tracking(Reportable):
     def article(self) -> Article:
         """Where the dynamics change, and each channel's figures between the changes."""
         channels = {name: self.table[self.table["channel"] == name] for name in self.outlines}
-        unit = next(iter(self.outlines.values())).signal.time_unit
+        unit = plural_unit(next(iter(self.outlines.values())).signal.time_unit)
         changes = self.table.loc[self.table["change"]]
         if changes.empty:
             found = "No change point was found."

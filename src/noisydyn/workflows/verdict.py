@@ -6,10 +6,12 @@ from typing import Any
 
 import numpy as np
 
+from noisydyn.core.arrays import count_valid
 from noisydyn.core.door import check_samples, standardize
 from noisydyn.core.errors import InputError
 from noisydyn.core.signal import Signal
 from noisydyn.core.types import Array
+from noisydyn.core.words import plural_unit
 from noisydyn.linear import fit_damped_sinusoids
 from noisydyn.report.content import p_value
 from noisydyn.stats import Linearity, linearity, stationarity, welch, whiteness
@@ -45,7 +47,7 @@ def judge(signal: Signal, *, seed: int = 0) -> Verdict:
 
 def _steady_stretch(signal: Signal, seed: int, said: list[str]) -> tuple[Signal, dict[str, Any]]:
     """The longest stretch without a change, and what the verdict has to say of any changes."""
-    if np.count_nonzero(~np.isnan(signal.values)) < stationarity.FEWEST_SAMPLES:
+    if count_valid(signal.values) < stationarity.FEWEST_SAMPLES:
         said.append("The record is too short for a test of stationarity.")
         return signal, {}
     changes, figure = stationarity.stationarity_test(signal, seed=seed)
@@ -168,7 +170,7 @@ def _failed(tests: Linearity) -> list[str]:
 
 
 def _unit(signal: Signal) -> str:
-    return " s" if signal.time_unit == "s" else f" ({signal.time_unit}s)"
+    return " s" if signal.time_unit == "s" else f" ({plural_unit(signal.time_unit)})"
 
 
 def _lines_sentence(frequencies: Array, signal: Signal) -> str:

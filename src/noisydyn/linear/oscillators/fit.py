@@ -137,7 +137,7 @@ class OscillatorFit(FilterFit[StateSpace]):
             curves = {"fit": (grid, self._mixture.density(self._bins.omega) * 2 * scale**2 / rate)}
             curves |= {label: (grid, model.spectrum(grid)) for label, model in others.items()}
             shown = frequencies <= self._highest_shown
-            density = sum(density for _, density in each)
+            density = np.sum([density for _, density in each], axis=0)
             panels.spectrum(self.signal, frequencies[shown], density[shown], curves).draw(axes)
             axes.set_xlim(0, frequencies[shown][-1])
 

@@ -70,7 +70,7 @@ class Mixture(NamedTuple):
         slow, nyquist = math.log(2 * step), math.log(math.pi)
         # A gentler or slower low-pass would only imitate a relaxator or a trend.
         slowest_low_pass = min(math.log(32 * step), nyquist - 1)
-        limits = {
+        limits: dict[int, list[tuple[float, ...]]] = {
             WHITE: [(-60, 0, 0, 0), (25, 0, 0, 0)],
             RELAXATOR: [(-60, decay, 0, 0), (25, 1, 0, 0)],
             OSCILLATOR: [(-60, decay, step, 0), (25, 1, math.pi - step / 2, 1)],
