@@ -90,3 +90,9 @@ def test_spectrum_is_that_of_an_autoregression_in_noise():
 def test_bad_input(call):
     with pytest.raises(nd.InputError):
         call()
+
+
+@pytest.mark.parametrize("options", [{"n": 10, "seed": -1}, {"n": 10, "seed": "a"}, {"n": 10**12}])
+def test_a_simulation_refuses_what_the_other_families_refuse(options):
+    with pytest.raises(nd.InputError, match="Give a whole number"):
+        linear().simulate(**options)

@@ -43,10 +43,12 @@ def items(options: list[str] | None) -> list[str]:
 
 
 def parts(text: str, mark: str) -> list[str]:
+    """What precedes the first ``mark``, the mark, and what follows it."""
     return [part.strip() for part in text.partition(mark)]
 
 
 def pairs(option: str, options: list[str] | None) -> list[tuple[str, str]]:
+    """The names and values of an option such as --guess "a=1, b=2"."""
     found = [parts(item, "=") for item in items(options)]
     if wrong := [name for name, _, value in found if not value]:
         raise InputError(f"--{option} has no value for {wrong[0]!r}. Write name=value.")
@@ -54,6 +56,7 @@ def pairs(option: str, options: list[str] | None) -> list[tuple[str, str]]:
 
 
 def number(option: str, text: str) -> float:
+    """The number that ``text`` spells."""
     try:
         return float(text)
     except ValueError:
@@ -75,4 +78,5 @@ def _limits(text: str) -> tuple[float | None, float | None]:
 
 
 def one_or_each(values: list[Any] | None) -> Any:
+    """A single value by itself, since it then serves every observable."""
     return values[0] if values and len(values) == 1 else values or None

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from noisydyn.core.errors import InputError, check_choice, check_count, check_positive, check_seed
-from noisydyn.core.types import Data, Mask
+from noisydyn.core.types import Array, Data, Mask
 from noisydyn.langevin.base import METHOD_NAMES
 from noisydyn.langevin.choice import UNRESOLVED, Choice, choose, is_resolved
 from noisydyn.langevin.fit import DriftDiffusionFit
@@ -208,5 +208,5 @@ def _likelihood(series: Series, smooth: Smooth, choice: Choice, rate: float) -> 
     }
 
 
-def _known(curves: PosteriorCurves, covered: Mask) -> tuple[Any, Any, Any]:
+def _known(curves: PosteriorCurves, covered: Mask) -> tuple[Array, Array, Array]:
     return curves.x, np.where(covered, curves.d1, np.nan), np.where(covered, curves.d2, np.nan)

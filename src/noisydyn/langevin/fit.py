@@ -51,12 +51,12 @@ class DriftDiffusionFit(IncrementFit[Langevin]):
         """Residuals in units of the spread that the model predicts for each."""
         return self._in_trials(adequacy.standardized(self.model, self._values)[0])
 
-    def drift_band(self, x: Data, level: float = 0.95) -> tuple[Any, Any]:
+    def drift_band(self, x: Data, level: float = 0.95) -> tuple[Array, Array]:
         """The lower and upper end of D1's pointwise confidence band."""
         curves = self.posterior_curves
         return self._band(x, self.model.drift(x), curves.d1, curves.d1_root, level)
 
-    def diffusion_band(self, x: Data, level: float = 0.95) -> tuple[Any, Any]:
+    def diffusion_band(self, x: Data, level: float = 0.95) -> tuple[Array, Array]:
         """The lower and upper end of D2's pointwise confidence band."""
         curves = self.posterior_curves
         logs = np.log(np.maximum(self.model.diffusion(x), 1e-3 * curves.d2.min()))
@@ -93,7 +93,7 @@ class DriftDiffusionFit(IncrementFit[Langevin]):
             center,
         )
 
-    def fourth_coefficient(self, x: Data) -> Any:
+    def fourth_coefficient(self, x: Data) -> Array:
         """D4 = ⟨Δx⁴ | x⟩ / 24τ of the observations. A diffusion process has about τ·D2²/2."""
         return np.interp(x, *fourth_coefficient(self._series), np.nan, np.nan)
 
@@ -112,8 +112,8 @@ class DriftDiffusionFit(IncrementFit[Langevin]):
         return Langevin(curves.x, curves.d1, curves.d2, rate, exact=False)
 
     def _band(
-        self, x: Data, estimate: Any, mean: Array, root: Array, level: float
-    ) -> tuple[Any, Any]:
+        self, x: Data, estimate: Array, mean: Array, root: Array, level: float
+    ) -> tuple[Array, Array]:
         """Centred on the estimate, and wide enough to hold that much of the posterior. For a
         regression it therefore allows for the smoothing bias."""
         points = self.posterior_curves.x

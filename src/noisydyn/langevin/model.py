@@ -3,7 +3,7 @@
 import math
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -67,21 +67,21 @@ class Langevin(Stored):
             raise InputError("x must rise, and noise_std can't be negative. Check both.")
         check_positive("fs", self.fs)
 
-    def drift(self, x: Data) -> Any:
+    def drift(self, x: Data) -> Array:
         """D1 at ``x``; NaN where there were no data."""
         return np.interp(x, self.x, self.d1, np.nan, np.nan)
 
-    def diffusion(self, x: Data) -> Any:
+    def diffusion(self, x: Data) -> Array:
         """D2 at ``x``; NaN where there were no data."""
         return np.interp(x, self.x, self.d2, np.nan, np.nan)
 
-    def potential(self, x: Data) -> Any:
+    def potential(self, x: Data) -> Array:
         """−∫D1 dx, which is zero at its lowest point."""
         points, drift, _ = self._tables
         depth = -_integral(drift, points)
         return np.interp(x, points, depth - depth.min()) + 0 * self.drift(x)
 
-    def stationary_density(self, x: Data) -> Any:
+    def stationary_density(self, x: Data) -> Array:
         """The density exp(∫D1/D2 dx)/D2, normalised over the range of the data."""
         return np.interp(x, self._tables[0], self._density) + 0 * self.drift(x)
 
