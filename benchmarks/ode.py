@@ -235,7 +235,7 @@ def epidemic_trial(noise, level, days):
         observe="cases = accumulate(beta*S*I/N)",
     )
     truth, t = {"beta": 0.5, "gamma": 0.25, "I(0)": 20.0}, np.arange(1.0, days + 1)
-    model = nd.ode.OdeModel(
+    model = nd.ode.ODE(
         system=system, params=truth, t0=0.0, times=t, noise=(noise,), noise_std=level
     )
 

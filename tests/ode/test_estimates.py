@@ -114,7 +114,7 @@ LAWS = {
 @pytest.mark.parametrize("noise", LAWS)
 def test_each_noise_gives_the_maximum_of_its_likelihood(noise):
     t, truth = np.linspace(0, 4, 60), {"k": 0.7, "x(0)": 300.0}
-    model = nd.ode.OdeModel(
+    model = nd.ode.ODE(
         system=DECAY,
         params=truth,
         t0=0,

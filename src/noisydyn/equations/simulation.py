@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 
 from noisydyn.core.arrays import as_floats
-from noisydyn.core.errors import InputError, check_count
+from noisydyn.core.errors import InputError
+from noisydyn.core.seeds import generator
 from noisydyn.core.types import Array, Data
 from noisydyn.equations import codegen, integrators, trees
 from noisydyn.equations.clock import as_times, first_date
@@ -37,7 +38,7 @@ def simulate(
 ) -> Array:
     """See ``System.simulate``."""
     values = all_constants(system, params)
-    origin, rng = first_date(t), np.random.default_rng(check_count("seed", seed, 0))
+    origin, rng = first_date(t), generator(seed)
     times, levels = as_times(t, origin), as_floats(np.atleast_1d(noise_std), "noise_std")
     if levels.shape not in ((1,), (len(system.outputs),)) or not (levels >= 0).all():
         raise InputError("noise_std must be one number of at least 0, or one for each observable.")

@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import pairwise
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
@@ -95,7 +95,7 @@ class DriftDiffusionFit(IncrementFit[Langevin]):
 
     def fourth_coefficient(self, x: Data) -> Array:
         """D4 = ⟨Δx⁴ | x⟩ / 24τ of the observations. A diffusion process has about τ·D2²/2."""
-        return np.interp(x, *fourth_coefficient(self._series), np.nan, np.nan)
+        return cast(Array, np.interp(x, *fourth_coefficient(self._series), np.nan, np.nan))
 
     @cached_property
     def posterior_curves(self) -> PosteriorCurves:
@@ -133,8 +133,13 @@ class DriftDiffusionFit(IncrementFit[Langevin]):
 
     def _tables(self) -> dict[str, Any]:
         x = np.linspace(self.model.x[0], self.model.x[-1], 65)
-        curves = {"x": x, "drift": self.model.drift(x), "diffusion": self.model.diffusion(x)}
-        curves |= {"drift_band": self.drift_band(x), "diffusion_band": self.diffusion_band(x)}
+        curves = {
+            "x": x,
+            "drift": self.model.drift(x),
+            "diffusion": self.model.diffusion(x),
+            "drift_band": self.drift_band(x),
+            "diffusion_band": self.diffusion_band(x),
+        }
         points = [point._asdict() for point in self.fixed_points]
         return {"noise_std": self.model.noise_std, "fixed_points": points, "curves": curves}
 

@@ -3,7 +3,7 @@
 import math
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import numpy as np
 
@@ -69,11 +69,11 @@ class Langevin(Stored):
 
     def drift(self, x: Data) -> Array:
         """D1 at ``x``; NaN where there were no data."""
-        return np.interp(x, self.x, self.d1, np.nan, np.nan)
+        return cast(Array, np.interp(x, self.x, self.d1, np.nan, np.nan))
 
     def diffusion(self, x: Data) -> Array:
         """D2 at ``x``; NaN where there were no data."""
-        return np.interp(x, self.x, self.d2, np.nan, np.nan)
+        return cast(Array, np.interp(x, self.x, self.d2, np.nan, np.nan))
 
     def potential(self, x: Data) -> Array:
         """−∫D1 dx, which is zero at its lowest point."""

@@ -9,7 +9,7 @@ from noisydyn.equations import System, codegen, integrators
 from noisydyn.equations.schedule import schedule
 from noisydyn.equations.simulation import new_memory
 from noisydyn.fitting.unknowns import Unknowns
-from noisydyn.ode.experiments import OdeRecord
+from noisydyn.ode.experiments import ODERecord
 
 
 class Course:
@@ -21,7 +21,7 @@ class Course:
     def __init__(
         self,
         system: System,
-        record: OdeRecord,
+        record: ODERecord,
         unknowns: Unknowns,
         node_times: Array,
         times: Array,

@@ -6,18 +6,19 @@ from typing import Any
 
 import numpy as np
 
-from noisydyn.core.errors import InputError, check_choice, check_count
+from noisydyn.core.errors import InputError, check_choice, check_count, check_seed
 from noisydyn.core.stored import plain
 from noisydyn.core.types import Array, Data
 from noisydyn.equations import System
+from noisydyn.fitting.fit import noise_names
 from noisydyn.fitting.unknowns import with_formulas
 from noisydyn.ode import findings, search
 from noisydyn.ode import noise as noises
 from noisydyn.ode.experiments import Experiment, per_observable, prepare
-from noisydyn.ode.fit import OdeFit
+from noisydyn.ode.fit import ODEFit
 from noisydyn.ode.problem import Outcome, Task
 from noisydyn.ode.samples import Samples
-from noisydyn.ode.solution import OdeSolution, named
+from noisydyn.ode.solution import ODESolution, named
 
 METHODS = ("multiple_shooting", "initial_value")
 MAX_SLOPES = 10**8  # samples times (states + unknowns)
@@ -43,7 +44,7 @@ def fit_ode(
     nodes: int | None = None,
     restarts: int = search.RESTARTS,
     seed: int = 0,
-) -> OdeFit:
+) -> ODEFit:
     """Estimate the parameters and initial values of differential equations.
 
     Parameters
@@ -82,7 +83,7 @@ def fit_ode(
     """
     check_choice("method", method, METHODS)
     count = None if nodes is None else check_count("nodes", nodes, high=10**6)
-    effort = count, check_count("restarts", restarts, 0, 10**4), check_count("seed", seed, 0)
+    effort = count, check_count("restarts", restarts, 0, 10**4), check_seed(seed)
     system, held = with_formulas(system, fixed)
     data = {"t": t, "fs": fs, "dt": dt, "t0": t0, "inputs": inputs, "doses": doses}
     common = Experiment(y, guess=guess, fixed=held, noise_std=noise_std, **data)
@@ -148,14 +149,14 @@ def _beside_shooting(found: search.Search, failure: str, effort: tuple[Any, int,
     return ""
 
 
-def _fit(best: Outcome, method: str, converged: bool, notes: list[str], options: Any) -> OdeFit:
+def _fit(best: Outcome, method: str, converged: bool, notes: list[str], options: Any) -> ODEFit:
     problem, (nodes, theta, _, _, path) = best.problem, best.solution
     system, records, unknowns, samples = problem.task
     whole = best.log_likelihood > -math.inf
     spread = problem.uncertainty(nodes, theta, best.levels) if whole else None
     covariance = np.full((len(theta), len(theta)), np.nan) if spread is None else spread.theta
     kept = min(len(problem.node_times[0]), _KEPT_NODES)
-    solution = OdeSolution(
+    solution = ODESolution(
         names=unknowns.names,
         bounds=np.array([unknowns.lower, unknowns.upper]),
         fixed=unknowns.fixed,
@@ -174,16 +175,14 @@ def _fit(best: Outcome, method: str, converged: bool, notes: list[str], options:
     for name, (tree, record) in named(system, records).items():
         params[name], stderr[name] = solution.derive(tree, record)
     for index, group in samples.estimated.items():
-        name = (
-            "noise_std" if len(system.outputs) == 1 else f"noise_std[{system.observables[index]}]"
-        )
+        name = noise_names(system.observables)[index]
         name = f"{name} (observation)" if name in params else name
         params[name] = level = best.levels[index]
         stderr[name] = noises.level_error(samples.kinds[index], best.predicted[group], level)
     groups = (
         [] if spread is None else _undetermined(best, errors, solution.correlation, spread.flat)
     )
-    return OdeFit(
+    return ODEFit(
         model=solution.model(system, records[0], samples.kinds),
         signals=tuple(signal for record in records for signal in record.signals),
         method=method,

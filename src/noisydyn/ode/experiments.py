@@ -42,7 +42,7 @@ class Experiment:
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
-class OdeRecord(Stored):
+class ODERecord(Stored):
     """An experiment after the checks."""
 
     name: str
@@ -56,7 +56,7 @@ class OdeRecord(Stored):
 
 def prepare(
     system: System, common: Experiment, bounds: Any
-) -> tuple[tuple[OdeRecord, ...], Unknowns]:
+) -> tuple[tuple[ODERecord, ...], Unknowns]:
     """Check the data and the constants. ``common`` holds the arguments of ``fit_ode``."""
     experiments = _experiments(common)
     several = len(experiments) > 1
@@ -94,7 +94,7 @@ def _experiments(common: Experiment) -> list[Experiment]:
     ]
 
 
-def _spread(option: str, given: Any, records: Sequence[OdeRecord], names: list[str]) -> Any:
+def _spread(option: str, given: Any, records: Sequence[ODERecord], names: list[str]) -> Any:
     """A value for "x(0)" serves every experiment, and one for "x(0)[a]" only that one."""
     values = by_name(option, given, dict.fromkeys([*records[0].labels, *names]))
     labels = [pair for record in records for pair in record.labels.items()]
@@ -102,7 +102,7 @@ def _spread(option: str, given: Any, records: Sequence[OdeRecord], names: list[s
     return general | {label: values[label] for label in names if label in values}
 
 
-def _record(system: System, given: Experiment, several: bool) -> OdeRecord:
+def _record(system: System, given: Experiment, several: bool) -> ODERecord:
     signals, origin = observed(system.observables, given.y, t=given.t, fs=given.fs, dt=given.dt)
     if all(np.isnan(signal.values).all() for signal in signals):
         raise InputError(
@@ -112,7 +112,7 @@ def _record(system: System, given: Experiment, several: bool) -> OdeRecord:
     t0 = default_start(system, times) if given.t0 is None else as_times(given.t0, origin, "t0")[0]
     own = {*by_name("guess", given.guess, system.constants)}
     own |= {*by_name("fixed", given.fixed, system.constants)}
-    return OdeRecord(
+    return ODERecord(
         name=str(given.name),
         signals=signals,
         errors=_errors(system, given.noise_std, signals),

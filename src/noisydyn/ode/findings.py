@@ -6,15 +6,11 @@ from collections.abc import Sequence
 import numpy as np
 
 from noisydyn.core.types import Array, Mask
+from noisydyn.core.words import in_prose
 from noisydyn.equations import integrators
 from noisydyn.ode import noise
 from noisydyn.ode.problem import Outcome
 from noisydyn.ode.search import PATTERN, Search
-
-
-def listed(names: Sequence[str]) -> str:
-    """Names for prose."""
-    return " and ".join(filter(None, [", ".join(names[:-1]), names[-1]]))
 
 
 def failure(found: Search) -> str:
@@ -90,7 +86,7 @@ def remarks(found: Search) -> list[str]:
         )
     held = (theta == unknowns.lower) | (theta == unknowns.upper)
     if names := [name for name, at in zip(unknowns.names, held, strict=True) if at]:
-        said.append(f"At a bound, where only a profile interval is reliable: {listed(names)}.")
+        said.append(f"At a bound, where only a profile interval is reliable: {in_prose(names)}.")
     z = samples.deviations(best.predicted, best.levels)
     z = z[~np.isnan(samples.given) | (samples.kind_of == noise.POISSON)]
     if len(z) and z @ z > 1.5 * len(z) + 5 * math.sqrt(len(z)):
@@ -126,6 +122,6 @@ def statement(group: Sequence[str]) -> str:
     if len(group) == 1:
         return f"The data cannot determine {group[0]}. Fix it, or measure more."
     return (
-        f"The data cannot separate {listed(group)}: a change in one is made up by the "
+        f"The data cannot separate {in_prose(group)}: a change in one is made up by the "
         f"other{'s' * (len(group) > 2)}. Fix one of them, or measure more."
     )

@@ -3,27 +3,31 @@
 import math
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, ClassVar, NamedTuple
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
 import numpy as np
 from scipy import special
 
 from noisydyn.core.errors import InputError, check_choice, check_count
+from noisydyn.core.gaussian import Z95
 from noisydyn.core.stored import plain
 from noisydyn.core.types import Array, Data
 from noisydyn.equations import trees
 from noisydyn.equations.clock import as_times
 from noisydyn.equations.parser import parse_expression
-from noisydyn.fitting.fit import Z95, Fit
+from noisydyn.fitting.fit import Fit
 from noisydyn.ode import noise, profiles, report, trajectory
-from noisydyn.ode.experiments import OdeRecord
-from noisydyn.ode.model import OdeModel
+from noisydyn.ode.experiments import ODERecord
+from noisydyn.ode.model import ODE
 from noisydyn.ode.problem import Problem, Task
 from noisydyn.ode.samples import Samples
-from noisydyn.ode.solution import OdeSolution
+from noisydyn.ode.solution import ODESolution
 from noisydyn.ode.trajectory import Trajectory
 from noisydyn.report.content import Section
 from noisydyn.stats import checks
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 
 class Estimate(NamedTuple):
@@ -36,7 +40,7 @@ class Estimate(NamedTuple):
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
-class OdeFit(Fit[OdeModel]):
+class ODEFit(Fit[ODE]):
     """Fitted differential equations.
 
     ``params`` holds the parameters and initial values, then the system's derived quantities and
@@ -46,23 +50,23 @@ class OdeFit(Fit[OdeModel]):
 
     title: ClassVar[str] = "Differential equations"
 
-    records: tuple[OdeRecord, ...]
-    solution: OdeSolution
+    records: tuple[ODERecord, ...]
+    solution: ODESolution
     undetermined: tuple[str, ...]  # what the data cannot determine, or cannot separate
 
     @property
-    def models(self) -> dict[str, OdeModel]:
+    def models(self) -> dict[str, ODE]:
         """Each experiment's model."""
         system, records, _, samples = self._task
         return {each.name: self.solution.model(system, each, samples.kinds) for each in records}
 
     @property
-    def covariance(self) -> Any:
+    def covariance(self) -> "pd.DataFrame":
         """The covariance of the free parameters and initial values, as a DataFrame."""
         return self._frame(self.solution.covariance)
 
     @property
-    def correlation(self) -> Any:
+    def correlation(self) -> "pd.DataFrame":
         """Their correlations, as a DataFrame."""
         return self._frame(self.solution.correlation)
 
@@ -72,12 +76,17 @@ class OdeFit(Fit[OdeModel]):
         names = self.solution.names
         return [dict(zip(names, row.tolist(), strict=True)) for row in self.solution.past_theta]
 
+    def span(self, experiment: str | int = 0) -> tuple[float, float]:
+        """The time of an experiment's initial values, and that of its last valid sample."""
+        index, samples = self._position(experiment), self._task.samples
+        return self.records[index].t0, float(samples.times[samples.of(index)][-1])
+
     def iteration(self, index: int) -> Trajectory:
         """The first experiment's path at one of the ``iterations``, with NaN between segments."""
         solution, count = self.solution, len(self.solution.past_theta)
         check_count("index", index, -count, count - 1)
         nodes = solution.past_nodes[index]
-        edges = np.append(solution.node_times[0], self._span(0)[1])[: len(nodes) + 1]
+        edges = np.append(solution.node_times[0], self.span()[1])[: len(nodes) + 1]
         return trajectory.broken(self._task, edges, nodes, solution.past_theta[index].copy())
 
     def trajectory(self, t: Data = None, *, experiment: str | int = 0) -> Trajectory:
@@ -209,7 +218,7 @@ class OdeFit(Fit[OdeModel]):
             self._deviations[np.concatenate(self._task.samples.groups)]
         )
 
-    def _frame(self, matrix: Array) -> Any:
+    def _frame(self, matrix: Array) -> "pd.DataFrame":
         import pandas as pd
 
         names = list(self.solution.names)
@@ -230,10 +239,6 @@ class OdeFit(Fit[OdeModel]):
         if isinstance(experiment, str):
             return names.index(check_choice("experiment", experiment, names))
         return check_count("experiment", experiment, 0, len(names) - 1)
-
-    def _span(self, record: int) -> tuple[float, float]:
-        samples = self._task.samples
-        return self.records[record].t0, float(samples.times[samples.of(record)][-1])
 
     def _simulate(self, seed: int) -> Array:
         samples, rng = self._task.samples, np.random.default_rng(seed)

@@ -8,18 +8,19 @@ import numpy as np
 
 from noisydyn.core.arrays import as_floats
 from noisydyn.core.errors import InputError, check_choice, check_count
+from noisydyn.core.seeds import generator
 from noisydyn.core.signal import Signal
 from noisydyn.core.stored import Stored
 from noisydyn.core.types import Array, Data
 from noisydyn.equations import System, trees
 from noisydyn.fitting.fit import FrozenDict
-from noisydyn.fitting.forecast import Forecast
+from noisydyn.fitting.forecast import LONGEST_RUN, Forecast
 from noisydyn.fitting.table import observed
 from noisydyn.ode import noise as noises
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
-class OdeModel(Stored):
+class ODE(Stored):
     """One experiment's model. It runs from ``t0`` in one piece, so chaos soon leaves the data."""
 
     system: System
@@ -61,8 +62,10 @@ class OdeModel(Stored):
         """Noisy observations at the times ``t``, or at the first ``n`` of the model's own."""
         if n is not None and t is not None:
             raise InputError("Both n and t are given. Give only one of them.")
-        clean = self.predict(t if n is None else self._first_times(check_count("n", n)))
-        rng = np.random.default_rng(check_count("seed", seed, 0))
+        clean = self.predict(
+            t if n is None else self._first_times(check_count("n", n, high=LONGEST_RUN))
+        )
+        rng = generator(seed)
         drawn = [noises.draw(kind, h, level, rng) for kind, h, level in self._columns(clean)]
         return np.column_stack(drawn).reshape(clean.shape)
 
@@ -114,9 +117,8 @@ class OdeModel(Stored):
 
     def _first_times(self, n: int) -> Array:
         """The model's times, continued at their usual interval."""
-        later = self.times.max() + self._interval(self.times) * np.arange(
-            1, n - len(self.times) + 1
-        )
+        steps = np.arange(1, n - len(self.times) + 1)
+        later = self.times.max() + self._interval(self.times) * steps
         return np.append(self.times[:n], later)
 
     @staticmethod

@@ -14,7 +14,7 @@ from noisydyn.fitting import shooting
 from noisydyn.fitting.unknowns import Unknowns
 from noisydyn.ode import noise
 from noisydyn.ode.course import Course
-from noisydyn.ode.experiments import OdeRecord
+from noisydyn.ode.experiments import ODERecord
 from noisydyn.ode.samples import Samples
 
 ROUGH = 1e-4  # the integrator's tolerance while the path is still broken
@@ -26,7 +26,7 @@ class Task(NamedTuple):
     """What is to be fitted."""
 
     system: System
-    records: tuple[OdeRecord, ...]
+    records: tuple[ODERecord, ...]
     unknowns: Unknowns
     samples: Samples
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from noisydyn.core.types import Array
 from noisydyn.ode import noise
-from noisydyn.ode.experiments import OdeRecord
+from noisydyn.ode.experiments import ODERecord
 
 PRECISION = 1e-9  # noise below this share of the data is not told from the integrator's error
 
@@ -15,7 +15,7 @@ PRECISION = 1e-9  # noise below this share of the data is not told from the inte
 class Samples:
     """Flat arrays with an entry for each sample, and the likelihood of predictions for them."""
 
-    def __init__(self, records: Sequence[OdeRecord], kinds: Sequence[int]) -> None:
+    def __init__(self, records: Sequence[ODERecord], kinds: Sequence[int]) -> None:
         parts = [_in_order(record) for record in records]
         self.times, self.y, self.given, picks, places = np.concatenate(parts, axis=1)
         self.picks, self.places = picks.astype(np.int64), places.astype(np.int64)
@@ -102,7 +102,7 @@ class Samples:
         return strongest, share if strongest else 0.0
 
 
-def _in_order(record: OdeRecord) -> Array:
+def _in_order(record: ODERecord) -> Array:
     """Rows of the samples' times, values, given levels, observables and rows in the data."""
     parts = []
     for index, (signal, errors) in enumerate(zip(record.signals, record.errors, strict=True)):

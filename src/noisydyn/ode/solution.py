@@ -13,12 +13,12 @@ from noisydyn.equations.trees import Tree
 from noisydyn.fitting.errors import jacobian
 from noisydyn.fitting.unknowns import Unknowns
 from noisydyn.ode import noise
-from noisydyn.ode.experiments import OdeRecord
-from noisydyn.ode.model import OdeModel
+from noisydyn.ode.experiments import ODERecord
+from noisydyn.ode.model import ODE
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
-class OdeSolution(Stored):
+class ODESolution(Stored):
     """The free constants θ and the nodes, at the end and on the way there."""
 
     names: tuple[str, ...]  # of θ
@@ -50,12 +50,12 @@ class OdeSolution(Stored):
         lower, upper = self.bounds
         return Unknowns(self.names, self.past_theta[0], lower, upper, dict(self.fixed))
 
-    def constants(self, record: OdeRecord, theta: Array) -> dict[str, float]:
+    def constants(self, record: ODERecord, theta: Array) -> dict[str, float]:
         """One experiment's constants, under the system's names."""
         values = self.unknowns.values(theta)
         return {name: values[label] for name, label in record.labels.items()}
 
-    def derive(self, tree: Tree, record: OdeRecord) -> tuple[float, float]:
+    def derive(self, tree: Tree, record: ODERecord) -> tuple[float, float]:
         """A function of the constants, and its standard error by the delta method."""
 
         def value(theta: Array) -> Array:
@@ -69,13 +69,13 @@ class OdeSolution(Stored):
                 max(float(slopes @ self.covariance @ slopes), 0.0)
             )
 
-    def model(self, system: System, record: OdeRecord, kinds: Sequence[int]) -> OdeModel:
+    def model(self, system: System, record: ODERecord, kinds: Sequence[int]) -> ODE:
         """One experiment's model. Errors that were given for each sample become their RMS."""
         levels = self.levels.tolist()
         for index, (errors, signal) in enumerate(zip(record.errors, record.signals, strict=True)):
             if errors is not None and len(used := errors[~np.isnan(signal.values)]):
                 levels[index] = float(used[0] * np.sqrt(np.mean((used / used[0]) ** 2)))
-        return OdeModel(
+        return ODE(
             system=system,
             params=self.constants(record, self.theta),
             t0=record.t0,
@@ -87,7 +87,7 @@ class OdeSolution(Stored):
         )
 
 
-def named(system: System, records: Sequence[OdeRecord]) -> dict[str, tuple[Tree, OdeRecord]]:
+def named(system: System, records: Sequence[ODERecord]) -> dict[str, tuple[Tree, ODERecord]]:
     """The system's derived quantities: once if all experiments share them, or else for each."""
     found = {}
     for name, tree in system.derived.items():

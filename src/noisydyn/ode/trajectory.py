@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -11,6 +11,9 @@ from noisydyn.core.types import Array
 from noisydyn.equations import System, integrators
 from noisydyn.ode.course import Course
 from noisydyn.ode.problem import Task
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 _TOLERANCE = 1e-9
 
@@ -30,7 +33,7 @@ class Trajectory:
             raise InputError(f"There is no {name!r} here. Choose from {', '.join(self.values)}.")
         return self.values[name]
 
-    def to_frame(self) -> Any:
+    def to_frame(self) -> "pd.DataFrame":
         """A DataFrame with the times as its index, and a column for each name and each band."""
         import pandas as pd
 
