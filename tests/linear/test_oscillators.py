@@ -118,6 +118,16 @@ def test_a_sinusoid_gets_only_a_lower_bound_on_its_relaxation_time(level):
     assert mode.relaxation_interval[1] == np.inf
 
 
+@given(st.floats(1, 45), st.booleans(), st.sampled_from([1000, 4000]))
+def test_a_generator_s_pure_tone_is_one_oscillation(frequency, whole, n):
+    frequency = round(frequency) if whole else frequency
+    y = np.rint(30_000 * np.sin(2 * np.pi * frequency * np.arange(n) / 200 + 1))
+    fit = nd.fit_oscillators(y, fs=200)
+    assert fit.converged
+    assert fit.oscillations[0].frequency == pytest.approx(frequency, abs=100 / n)
+    assert fit.oscillations[0].rms == pytest.approx(y.std(), rel=0.02)
+
+
 def test_a_gliding_frequency_is_one_wandering_rhythm():
     y = np.sin(2 * np.pi * (4 * TIMES + TIMES**2 / 120)) + 0.3 * noise()
     (mode,) = nd.fit_oscillators(y, fs=100).oscillations

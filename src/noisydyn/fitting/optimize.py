@@ -44,11 +44,12 @@ def maximize(
     value, gradient, information = score(x)
     damping, iteration = 1e-3, 0
     while iteration < iterations and damping < 1e12 and _is_finite(value, gradient, information):
-        free = ~((x <= lower) & (gradient < 0) | (x >= upper) & (gradient > 0))
-        if gradient @ _step(gradient, information, free, 1e-9) < 2 * tolerance:
+        room = lower - x, upper - x
+        newton = _step(gradient, information, 1e-9, *room)
+        if gradient @ newton - newton @ information @ newton / 2 < tolerance:
             return Optimum(x, value, information, True, iteration)
         iteration += 1
-        trial = np.clip(x + _step(gradient, information, free, damping), lower, upper)
+        trial = np.clip(x + _step(gradient, information, damping, *room), lower, upper)
         step, scored = trial - x, score(trial)
         promised = gradient @ step - step @ information @ step / 2
         if _is_finite(*scored) and scored[0] > value:
@@ -60,11 +61,32 @@ def maximize(
     return Optimum(x, value, information, False, iteration)
 
 
-def _step(gradient: Array, information: Array, free: np.ndarray, damping: float) -> Array:
-    """The damped Newton step. One unit of damping is added so that flat directions stay bounded."""
-    matrix = information * np.outer(free, free)
-    matrix[np.diag_indices_from(matrix)] += damping * (np.diag(information) + 1) + 1e-3
-    return np.linalg.solve(matrix, gradient * free)
+def _step(gradient: Array, information: Array, damping: float, low: Array, high: Array) -> Array:
+    """The damped Newton step between ``low`` and ``high``, by an active-set method.
+
+    One unit of damping is added so that flat directions stay bounded.
+    """
+    matrix = information + np.diag(damping * (information.diagonal() + 1) + 1e-3)
+    step, pull = np.zeros(len(gradient)), gradient
+    free = ~((low >= 0) & (pull <= 0) | (high <= 0) & (pull >= 0))
+    for _ in range(3 * len(step)):
+        move = np.zeros(len(step))
+        move[free] = np.linalg.solve(matrix[free][:, free], pull[free])
+        limit = np.where(move < 0, low, high)
+        shares = np.divide(
+            limit - step, move, out=np.full(len(step), np.inf), where=abs(move) > 1e-200
+        )
+        first = int(np.argmin(shares))
+        step += min(shares[first], 1) * move
+        pull = gradient - matrix @ step
+        if shares[first] < 1:
+            step[first], free[first] = limit[first], False
+            continue
+        released = ~free & ((pull > 0) & (step < high) | (pull < 0) & (step > low))
+        if not released.any():
+            break
+        free[np.argmax(released * abs(pull))] = True
+    return step
 
 
 def _is_finite(value: float, gradient: Array, information: Array) -> bool:

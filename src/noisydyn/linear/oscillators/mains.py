@@ -7,6 +7,7 @@ import numpy as np
 from noisydyn.core.types import Array
 
 _BODILY = 30.0  # Hz. A line that folds down below this is hard to tell from a rhythm
+_NEGLIGIBLE = 2e-4  # of the data's standard deviation: rounding makes lines of this size
 
 
 class Hum(NamedTuple):
@@ -21,7 +22,9 @@ def find_mains(power: Array, fs: float, samples: int) -> list[Hum]:
     """Lines at 50 or 60 Hz and their harmonics, folded back where they lie beyond Nyquist."""
     step, found = fs / samples, list[Hum]()
     for hum in (*_family(power, fs, step, 50), *_family(power, fs, step, 60)):
-        if all(abs(hum.frequency - other.frequency) > step for other in found):
+        if hum.rms > _NEGLIGIBLE and all(
+            abs(hum.frequency - other.frequency) > step for other in found
+        ):
             found.append(hum)
     return sorted(found)
 
@@ -38,7 +41,8 @@ def _family(power: Array, fs: float, step: float, nominal: float) -> list[Hum]:
     family, base = [first], first.frequency if direct else nominal
     for k in range(2, max(8, min(int(fs / 2 / base), 40) + 1)):
         hum = _line(power, step, folded(k * base), 0.03 * k, expected=True)
-        if hum and (hum.frequency > _BODILY or hum.rms < first.rms / 10):
+        faint = max(first.rms / 10, 0.1 * (k % 2))  # a notch leaves odd harmonics the stronger
+        if hum and (hum.frequency > _BODILY or hum.rms < faint):
             family.append(hum)
     return family
 
@@ -58,7 +62,8 @@ def _line(
     excess = power[_around(top, core)] - floor
     tall = power[top] > (np.log(len(power[near])) + (6 if expected else 10)) * floor
     # A rhythm's flanks rise above the wider floor, and its top is not far above them.
-    if not tall or excess.sum() < (100 * core if ring > 3 * wide else 5 * core**0.5) * ring:
+    flanked = ring > 3 * wide and not (expected and frequency > _BODILY)
+    if not tall or excess.sum() < (100 * core if flanked else 5 * core**0.5) * ring:
         return None
     reach = core
     while reach < 3 / step:

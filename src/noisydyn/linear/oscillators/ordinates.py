@@ -10,6 +10,7 @@ from noisydyn.stats.spectra import cosine_taper, periodogram
 
 TAPER = 0.2
 _STOPPED = 2e-4  # a fall over an octave and a half that no oscillator's flank achieves
+_PURE = 1e5  # a line's height over its surroundings
 _FADED = 1e-2  # where such a fall is taken to begin
 
 
@@ -40,6 +41,7 @@ def ordinates(values: Array, valid_share: float, hertz: float | None) -> Ordinat
     notches = find_notches(power, hertz / samples) if hertz else []
     for span in [hum.span for hum in mains] + notches:
         kept[span] = False
+    power = _with_flanks(power, kept, samples)
     low, high = _pass_band(power, kept)
     kept &= (low <= cycles) & (cycles <= high)
     # In a stop band, a filter's side lobes look like faint lines.
@@ -50,6 +52,33 @@ def ordinates(values: Array, valid_share: float, hertz: float | None) -> Ordinat
     breaks = omega[np.diff(cycles[kept], prepend=0) > 1]
     cuts = low > 1, high < len(power)
     return Ordinates(omega, power[kept], breaks, samples, worth, *cuts, tuple(mains))
+
+
+def _with_flanks(power: Array, kept: Mask, samples: int) -> Array:
+    """Give each very pure line the flanks of an oscillator that lasts as long as the record.
+
+    Under the taper its own fall faster than any oscillator's, and would be drawn with filters.
+    """
+    left = power * kept
+    for _ in range(8):
+        top = int(np.argmax(left))
+        near = slice(max(top - 60, 0), top + 61)
+        if top < 3 or left[top] < _PURE * np.quantile(power[near], 0.25):
+            break
+        core = np.arange(max(top - 3, 0), min(top + 4, len(power)))
+        if power[core].sum() < 0.9 * power[near].sum():
+            break
+        centre, cycles = np.average(core + 1, weights=power[core]), np.arange(1, len(power) + 1)
+        poles = [np.sin(np.pi * (cycles + side * centre) / samples) ** 2 for side in (-1, 1)]
+        shape = (
+            np.sin(2 * np.pi * centre / samples) ** 2 / (poles[0] + 0.25 / samples**2) / poles[1]
+        )
+        shape[core[np.abs(core + 1 - centre) < 1]] = 0
+        left[near] = 0
+        flanks = shape * power[core].sum() / (2 * samples**2)
+        power[core] *= 1 - flanks.sum() / power[core].sum()  # the variance stays
+        power += flanks
+    return power
 
 
 def _pass_band(power: Array, kept: Mask) -> tuple[int, int]:

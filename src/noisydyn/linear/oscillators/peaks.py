@@ -45,6 +45,11 @@ def _is_peak(bins: Bins, mixture: Mixture, index: int) -> bool:
     decay, step = np.exp(log_decay), 2 * np.pi / data.samples
     if frequency < 2 * _QUALITY * decay or is_trend(bins, mixture, index):
         return False
+    for hum in data.mains:  # its skirts may reach past what was left out
+        if abs(frequency / step - (hum.span.start + hum.span.stop) / 2) < 0.7 * (
+            hum.span.stop - hum.span.start
+        ):
+            return False
     reach = max(decay, 0.6 * step)
     top = _between(data, frequency - reach, frequency + reach)
     if not len(top):

@@ -15,7 +15,8 @@ from noisydyn.linear.oscillators.mixture import (
     white,
 )
 from noisydyn.linear.oscillators.ordinates import Ordinates, eighth_octaves
-from noisydyn.linear.oscillators.whittle import binned
+from noisydyn.linear.oscillators.peaks import variances
+from noisydyn.linear.oscillators.whittle import Bins, binned
 
 MAX_COMPONENTS = 16
 _COARSE = 0.2
@@ -33,7 +34,9 @@ class Move(NamedTuple):
 def search(data: Ordinates) -> Mixture:
     """The mixture that BIC prefers."""
     best, *others = (_grown(data, start) for start in _starts(data))
-    return next((other for other in others if _advantage(data, other, best) > 0), best)
+    for other in others:
+        best = other if _advantage(data, other, best) > 0 else best
+    return best
 
 
 def _grown(data: Ordinates, start: Mixture) -> Mixture:
@@ -91,13 +94,23 @@ def _advantage(data: Ordinates, mixture: Mixture, rival: Mixture) -> float:
     bins = binned(data, both, _COARSE)
     price = (_PRICES[mixture.kinds].sum() - _PRICES[rival.kinds].sum()) * np.log(data.samples) / 2
     gain = bins.log_likelihood(mixture) - bins.log_likelihood(rival) - price
-    return gain if np.isfinite(gain) and _has_pass_band(mixture) else -np.inf
+    return gain if np.isfinite(gain) and _filters_are_plausible(bins, mixture) else -np.inf
 
 
-def _has_pass_band(mixture: Mixture) -> bool:
-    """Two filters that close in on one frequency would hide an oscillator."""
+def _filters_are_plausible(bins: Bins, mixture: Mixture) -> bool:
+    """Filters must not draw a peak: by closing in on it, or by cutting an oscillator's flank."""
     low, high = (mixture.rows[mixture.find(kind), 2] for kind in (HIGH_PASS, LOW_PASS))
-    return not (len(low) and len(high) and high[0] - low[0] < np.log(2.5))
+    if not len(low) + len(high):
+        return True
+    if len(low) and len(high) and high[0] - low[0] < np.log(2.5):
+        return False
+    strength = variances(bins, mixture, bins.power)
+    for index in mixture.find(OSCILLATOR):
+        height, decay, frequency, _ = mixture.rows[index]
+        rings = frequency > 4 * np.exp(decay) and strength[index] > 0.2 * strength.sum()
+        if rings and mixture.parts(np.array([frequency]))[index, 0] < 0.2 * np.exp(height):
+            return False
+    return True
 
 
 def _pruned(data: Ordinates, mixture: Mixture, thorough: bool = False) -> Mixture:
