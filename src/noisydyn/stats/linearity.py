@@ -140,4 +140,4 @@ def _steadiness(series: Array, band: slice) -> float:
     """The mean log power of the envelope. A linear rhythm often fades; a limit cycle doesn't."""
     spectrum = fft.rfft(series)[band]
     power = np.abs(fft.ifft(spectrum, fft.next_fast_len(4 * len(spectrum)))) ** 2
-    return float(np.log(power / power.mean() + 0.01).mean())
+    return float(np.log(power / (power.mean() or 1.0) + 0.01).mean())

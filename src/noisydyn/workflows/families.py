@@ -130,7 +130,7 @@ def _unpredictability(values: Array, period: float) -> float:
 def free_decay(signal: Signal) -> str:
     """The evidence, if the signal is a few sinusoids that die away or grow in white noise."""
     power = np.array([np.nanvar(part) for part in np.array_split(signal.values, 4)])
-    if abs(np.log(power[0] / power[-1])) < 0.4 or not np.isfinite(power).all():
+    if not (power > 0).all() or abs(np.log(power[0] / power[-1])) < 0.4:
         return ""
     left = float(np.nanvar(signal.values))
     for count in range(1, 5):
