@@ -6,9 +6,10 @@ import numpy as np
 import pytest
 from scipy import special, stats
 
+from noisydyn.core.gaussian import square_root
 from noisydyn.core.jit import jit
 from noisydyn.filters import particle_kernel
-from noisydyn.filters.particle import Problem, particle_filter, particle_smoother, square_root
+from noisydyn.filters.particle import Problem, particle_filter, particle_smoother
 
 A = np.array([[-0.3, 1.0], [-1.0, -0.5]])
 KICKS = np.array([0.4, 0.9])

@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 
-from noisydyn.core.arrays import as_floats
 from noisydyn.core.errors import InputError
 from noisydyn.core.seeds import generator
 from noisydyn.core.types import Array, Data
@@ -19,7 +18,7 @@ from noisydyn.equations.schedule import (
     schedule,
 )
 from noisydyn.equations.system import System
-from noisydyn.equations.values import numbers
+from noisydyn.equations.values import check_complete, noise_levels, numbers
 
 MAX_STEPS = 10**8  # beyond a few for each stop
 _TOLERANCE = 1e-10
@@ -39,9 +38,7 @@ def simulate(
     """See ``System.simulate``."""
     values = all_constants(system, params)
     origin, rng = first_date(t), generator(seed)
-    times, levels = as_times(t, origin), as_floats(np.atleast_1d(noise_std), "noise_std")
-    if levels.shape not in ((1,), (len(system.outputs),)) or not (levels >= 0).all():
-        raise InputError("noise_std must be one number of at least 0, or one for each observable.")
+    times, levels = as_times(t, origin), noise_levels(noise_std, len(system.outputs))
     start = default_start(system, times) if t0 is None else float(as_times(t0, origin, "t0")[0])
     driven = checked_inputs(system, inputs, times, origin), checked_doses(system, doses, origin)
     plan = schedule(system, start, [times] * len(system.outputs), values, *driven)
@@ -64,8 +61,7 @@ def simulate(
 def all_constants(system: System, params: Any) -> dict[str, float]:
     """A number for each of the system's constants. Other names, as a fit has them, are ignored."""
     values = numbers("params", params)
-    if missing := [name for name in system.constants if name not in values]:
-        raise InputError(f"There is no value for {', '.join(missing)}. Give each in params.")
+    check_complete(values, system.constants)
     return {name: values[name] for name in system.constants}
 
 

@@ -17,6 +17,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import special
 
+from noisydyn.core.gaussian import square_root
 from noisydyn.core.threads import check_interrupt
 from noisydyn.core.types import Array
 from noisydyn.filters.particle_kernel import MARK, caller, kernel
@@ -94,7 +95,7 @@ def particle_smoother(problem: Problem, particles: int, seed: Any) -> Tracked:
     """Predictions and states. Smoothing follows the particles' ancestry back over two blocks."""
     run, (count, channels) = _Run(problem, seed), problem.y.shape
     shapes = [(channels,)] * 2 + [problem.mean.shape, problem.covariance.shape] * 2
-    out = Tracked(*(np.full((count, *shape), np.nan) for shape in shapes), run.survivors)
+    out = Tracked._make([*(np.full((count, *shape), np.nan) for shape in shapes), run.survivors])
     prior, cloud, logs = _first_cloud(problem, particles, run.rng)
     first_forecast, noise = _observed(problem, prior)
     densities = particle_filter(problem, particles, run.rng).log_densities
@@ -116,14 +117,6 @@ def particle_smoother(problem: Problem, particles: int, seed: Any) -> Tracked:
                 paths[row], chosen = states[row].take(chosen, axis=1), parents[row].take(chosen)
             out.smoothed_means[past], out.smoothed_covariances[past] = moments(paths)
     return out
-
-
-def square_root(covariance: Array) -> Array:
-    """A factor of each covariance, which may be singular, whatever the units of its rows."""
-    scale = np.sqrt(np.diagonal(covariance, axis1=-2, axis2=-1).clip(0))[..., None]
-    divisor = np.where(scale > 0, scale, 1.0)
-    values, vectors = np.linalg.eigh(covariance / divisor / divisor.mT)
-    return scale * (vectors * np.sqrt(values.clip(0))[..., None, :]) @ vectors.mT
 
 
 def moments(clouds: Array) -> tuple[Array, Array]:

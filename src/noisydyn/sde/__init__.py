@@ -1,8 +1,8 @@
 """Nonlinear stochastic systems under observation noise."""
 
-from noisydyn.sde.estimator import fit_sde
+from noisydyn.sde.estimate import fit_sde
+from noisydyn.sde.fit import SDEFit
 from noisydyn.sde.model import SDE, FilterWarning
-from noisydyn.sde.result import SDEFit
 from noisydyn.sde.states import States
 from noisydyn.sde.systems import SYSTEMS
 

@@ -7,7 +7,7 @@ import numpy as np
 from noisydyn.core.types import Array
 from noisydyn.sde import simulation
 from noisydyn.sde.model import SDE
-from noisydyn.sde.record import Samples
+from noisydyn.sde.samples import Samples
 from noisydyn.stats.spectra import welch
 
 _SIMULATIONS = 99

@@ -6,11 +6,11 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from noisydyn.core.gaussian import Z95
 from noisydyn.core.signal import Signal
 from noisydyn.equations import System
-from noisydyn.fitting.fit import Z95
 from noisydyn.plots.figure import CONTRAST, DATA, MODEL, Panel
-from noisydyn.plots.panels import labelled
+from noisydyn.plots.panels import draw_band, labelled, make_logarithmic
 from noisydyn.sde.adequacy import Comparison, Replicas
 from noisydyn.sde.states import States
 
@@ -39,9 +39,7 @@ def courses(signals: Sequence[Signal], states: States, system: System) -> list[P
 
     def hidden(index: int, axes: "Axes") -> None:
         mean, reach = states.smoothed[rows, index], Z95 * states.smoothed_std[rows, index]
-        axes.fill_between(
-            times, mean - reach, mean + reach, alpha=0.25, lw=0, color=MODEL, label="95%"
-        )
+        draw_band(axes, times, mean - reach, mean + reach, label="95%")
         axes.plot(times, mean, color=MODEL, linewidth=0.9, label="smoothed")
         finish(axes, states.names[index])
 
@@ -63,9 +61,7 @@ def replicas(signal: Signal, found: Replicas) -> list[Panel]:
 
     def band(curves: Comparison, axes: "Axes") -> None:
         low, middle, high = np.quantile(curves.simulated, (0.025, 0.5, 0.975), axis=0)
-        axes.fill_between(
-            curves.x, low, high, color=MODEL, alpha=0.2, lw=0, label="simulations, 95%"
-        )
+        draw_band(axes, curves.x, low, high, label="simulations, 95%")
         axes.plot(curves.x, middle, color=MODEL, linewidth=0.8)
         axes.plot(curves.x, curves.observed, color=CONTRAST, linewidth=1, label="data")
         axes.legend(loc="upper right", ncols=2)
@@ -73,9 +69,7 @@ def replicas(signal: Signal, found: Replicas) -> list[Panel]:
 
     def spectrum(curves: Comparison, axes: "Axes") -> None:
         axes.set(xlabel=labelled("frequency", signal.frequency_unit), ylabel="power density")
-        axes.set_yscale("log")
-        axes.yaxis.set_major_formatter("{x:.0e}")
-        axes.yaxis.set_minor_formatter("")
+        make_logarithmic(axes, "y", "{x:.0e}")
         band(curves, axes)
 
     def amplitude(axes: "Axes") -> None:

@@ -7,12 +7,13 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 from scipy import special
 
+from noisydyn.core.gaussian import log_density
 from noisydyn.core.threads import check_interrupt, thread_map
 from noisydyn.core.types import Array
 from noisydyn.equations import stochastic_code as code
 from noisydyn.filters.gaussian import EXTENDED, UNSCENTED, Filtered, gaussian_filter
 from noisydyn.filters.particle import Problem, particle_filter
-from noisydyn.sde.record import Samples
+from noisydyn.sde.samples import Samples
 from noisydyn.sde.start import is_linear
 
 if TYPE_CHECKING:
@@ -53,7 +54,7 @@ def gaussian(model: "SDE", samples: Samples, keep: bool = False) -> Filtered:
 def gaussian_densities(run: Filtered) -> Array:
     """Each observation's log-density."""
     with np.errstate(all="ignore"):
-        return -(np.log(2 * np.pi * run.variances) + run.errors**2 / run.variances) / 2
+        return log_density(run.errors, run.variances)
 
 
 def prediction_std(model: "SDE", samples: Samples) -> Array:

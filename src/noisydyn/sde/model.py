@@ -10,19 +10,19 @@ from typing import Any
 import numpy as np
 
 from noisydyn.core.arrays import as_floats
-from noisydyn.core.errors import InputError, check_choice, check_count, check_positive
+from noisydyn.core.errors import InputError, check_choice, check_count, check_positive, check_seed
 from noisydyn.core.stored import Stored
 from noisydyn.core.types import Array, Data
 from noisydyn.equations import System
 from noisydyn.equations.clock import as_times
 from noisydyn.equations.stochastic import evaluate
-from noisydyn.equations.values import numbers
+from noisydyn.equations.values import check_complete, noise_levels, numbers
 from noisydyn.filters.particle import particle_filter
 from noisydyn.fitting.fit import FrozenDict
-from noisydyn.fitting.forecast import Forecast
+from noisydyn.fitting.forecast import LONGEST_RUN, Forecast
 from noisydyn.fitting.table import observed
 from noisydyn.sde import likelihood, simulation, start
-from noisydyn.sde.record import Samples, as_samples
+from noisydyn.sde.samples import Samples, as_samples
 from noisydyn.sde.states import States, divergence, track_states
 
 MAX_STATES = 30
@@ -70,9 +70,8 @@ class SDE(Stored):
     def __post_init__(self) -> None:
         check_system(self.system)
         values = numbers("params", self.params, self.system.constants)
-        if missing := [name for name in self.system.parameters if name not in values]:
-            raise InputError(f"There is no value for {', '.join(missing)}. Give each in params.")
-        levels = noise_levels(self.noise_std, self.system).tolist()
+        check_complete(values, self.system.parameters)
+        levels = noise_levels(self.noise_std, len(self.system.observables)).tolist()
         object.__setattr__(self, "params", FrozenDict(values))
         object.__setattr__(self, "noise_std", levels[0] if len(levels) == 1 else tuple(levels))
         check_positive("dt", self.dt)
@@ -108,7 +107,7 @@ class SDE(Stored):
         gaps = np.isnan(samples.y).all(axis=1)
         if model.method == "particle":
             task = likelihood.problem(model, samples)
-            densities, survivors, _ = particle_filter(task, model.particles, _checked(seed))
+            densities, survivors, _ = particle_filter(task, model.particles, check_seed(seed))
             if (collapses := samples.times[survivors < likelihood.COLLAPSED]).size:
                 warnings.warn(collapse(collapses), FilterWarning, stacklevel=2)
         else:
@@ -124,12 +123,12 @@ class SDE(Stored):
     ) -> likelihood.Estimate:
         """The log-likelihood from several particle filters, with its Monte Carlo error."""
         model, samples = self.prepare(y, t, **(settings | {"method": "particle"}))
-        seeds = np.random.SeedSequence(_checked(seed)).spawn(check_count("runs", runs, 2, 256))
+        seeds = np.random.SeedSequence(check_seed(seed)).spawn(check_count("runs", runs, 2, 256))
         return likelihood.estimate(likelihood.problem(model, samples), model.particles, seeds)
 
     def states(self, y: Data, *, t: Data = None, seed: int = 0, **settings: Any) -> States:
         """The filtered and the smoothed states, hidden ones included."""
-        states = track_states(*self.prepare(y, t, **settings), _checked(seed))
+        states = track_states(*self.prepare(y, t, **settings), check_seed(seed))
         if states.collapses.size:
             warnings.warn(collapse(states.collapses), FilterWarning, stacklevel=2)
         return states
@@ -143,7 +142,7 @@ class SDE(Stored):
     ) -> Forecast:
         """The observations that follow ``y`` at intervals of ``dt``, from simulated paths."""
         model, samples = self.prepare(y, t, **settings)
-        return simulation.forecast(model, samples, check_count("steps", steps), _checked(seed))
+        return simulation.forecast(model, samples, check_count("steps", steps), check_seed(seed))
 
     def simulate(
         self, n: int | None = None, *, t: Data = None, seed: int = 0, states: bool = False
@@ -151,8 +150,8 @@ class SDE(Stored):
         """``n`` observations, or those at the times ``t``. ``states=True`` gives the states."""
         if (n is None) == (t is None):
             raise InputError("Give either the number of samples, n, or their times, t.")
-        times = self._clock(check_count("n", n)) if t is None else as_times(t)
-        return simulation.simulate(self, times, _checked(seed), states)
+        times = self._clock(check_count("n", n, high=LONGEST_RUN)) if t is None else as_times(t)
+        return simulation.simulate(self, times, check_seed(seed), states)
 
     def spectrum(self, frequencies: Data) -> Array:
         """The one-sided density of the observations, estimated from a long simulation."""
@@ -219,14 +218,6 @@ def check_settings(substeps: Any, particles: Any) -> None:
         check_count("particles", particles, 16, MAX_PARTICLES)
 
 
-def noise_levels(noise_std: Any, system: System) -> Array:
-    """A level of observation noise for each observable."""
-    levels, count = as_floats(np.atleast_1d(noise_std), "noise_std"), len(system.observables)
-    if levels.shape not in ((1,), (count,)) or not 0 <= levels.min() <= levels.max() < math.inf:
-        raise InputError("noise_std must be one number of at least 0, or one for each observable.")
-    return np.resize(levels, count)
-
-
 def collapse(times: Array) -> str:
     """What to tell of particles that collapsed."""
     return (
@@ -234,7 +225,3 @@ def collapse(times: Array) -> str:
         f"{times[0]:.6g}, so the results are unreliable there. Look for an outlier or a misfit "
         "at that time, or use more particles."
     )
-
-
-def _checked(seed: Any) -> int:
-    return check_count("seed", seed, 0)

@@ -10,10 +10,10 @@ from noisydyn.core.signal import Signal
 from noisydyn.core.types import Array
 from noisydyn.fitting.errors import covariance
 from noisydyn.report.content import with_error
+from noisydyn.sde.fit import SDEFit
 from noisydyn.sde.likelihood import FILTERS, Estimate
 from noisydyn.sde.model import SDE, collapse
 from noisydyn.sde.refine import Particles, Refined
-from noisydyn.sde.result import SDEFit
 from noisydyn.sde.search import Found
 from noisydyn.sde.space import Free
 from noisydyn.sde.start import is_linear

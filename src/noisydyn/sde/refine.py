@@ -12,7 +12,7 @@ from noisydyn.core.types import Array
 from noisydyn.sde import likelihood, search
 from noisydyn.sde.likelihood import Estimate
 from noisydyn.sde.model import SDE
-from noisydyn.sde.record import Samples
+from noisydyn.sde.samples import Samples
 from noisydyn.sde.space import Free, Space
 from noisydyn.sde.surface import Summit, climb
 

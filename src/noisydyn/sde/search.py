@@ -15,7 +15,7 @@ from noisydyn.filters.gaussian import gaussian_smoother
 from noisydyn.fitting.optimize import Optimum, Score, maximize, prediction_score
 from noisydyn.sde import likelihood, start
 from noisydyn.sde.model import SDE
-from noisydyn.sde.record import Samples
+from noisydyn.sde.samples import Samples
 from noisydyn.sde.space import Free, Space
 from noisydyn.stats.checks import whiteness
 

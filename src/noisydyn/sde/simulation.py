@@ -5,12 +5,13 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from noisydyn.core.errors import InputError
+from noisydyn.core.gaussian import square_root
 from noisydyn.core.types import Array
 from noisydyn.equations import stochastic, trees
-from noisydyn.filters.particle import particle_filter, square_root
+from noisydyn.filters.particle import particle_filter
 from noisydyn.fitting.forecast import Forecast
 from noisydyn.sde import likelihood, start
-from noisydyn.sde.record import Samples
+from noisydyn.sde.samples import Samples
 from noisydyn.sde.states import divergence
 from noisydyn.stats.spectra import welch
 

@@ -10,14 +10,14 @@ from functools import partial
 
 import numpy as np
 
+from noisydyn.core.gaussian import Z95
 from noisydyn.core.types import Array, Mask
 from noisydyn.equations import System, trees
 from noisydyn.equations.stochastic import evaluate
 from noisydyn.filters.gaussian import Filtered
-from noisydyn.fitting.fit import Z95
 from noisydyn.sde import likelihood
 from noisydyn.sde.model import SDE
-from noisydyn.sde.record import Samples
+from noisydyn.sde.samples import Samples
 
 
 @dataclass(frozen=True, eq=False)

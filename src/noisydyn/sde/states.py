@@ -6,12 +6,14 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from noisydyn.core.errors import InputError
+from noisydyn.core.gaussian import square_root
 from noisydyn.core.types import Array
 from noisydyn.equations.stochastic import evaluate
 from noisydyn.filters.gaussian import gaussian_smoother
-from noisydyn.filters.particle import Tracked, particle_smoother, square_root
+from noisydyn.filters.particle import Tracked, particle_smoother
 from noisydyn.sde import likelihood
-from noisydyn.sde.record import Samples
+from noisydyn.sde.samples import Samples
+from noisydyn.sde.start import is_linear
 
 if TYPE_CHECKING:
     from noisydyn.sde.model import SDE
@@ -86,7 +88,7 @@ def _observables(model: "SDE", samples: Samples, track: Tracked) -> Array:
         return evaluate(model.system, model.system.outputs, model.params, states.T, samples.times).T
 
     means, centre = track.smoothed_means, at(track.smoothed_means)
-    if likelihood.is_linear(model.system):
+    if is_linear(model.system):
         return centre
     offsets = np.moveaxis(square_root(track.smoothed_covariances), 2, 0)
     bends = sum((at(means + offset) + at(means - offset)) / 2 - centre for offset in offsets)

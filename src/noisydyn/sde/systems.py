@@ -9,7 +9,7 @@ import numpy as np
 
 from noisydyn.core.errors import InputError
 from noisydyn.equations import System
-from noisydyn.sde.record import Samples
+from noisydyn.sde.samples import Samples
 from noisydyn.stats.spectra import welch
 
 Guess = dict[str, float]

@@ -7,20 +7,23 @@ from typing import Any
 
 import numpy as np
 
+from noisydyn.core.arrays import without_gaps
 from noisydyn.core.door import check_samples
-from noisydyn.core.errors import InputError, check_choice, check_count
+from noisydyn.core.errors import InputError, check_choice
 from noisydyn.core.progress import progress
+from noisydyn.core.seeds import generator
 from noisydyn.core.types import Array, Data
 from noisydyn.equations import System, trees
 from noisydyn.equations.clock import as_times
-from noisydyn.equations.values import by_name
+from noisydyn.equations.values import by_name, noise_levels
+from noisydyn.fitting.fit import noise_names
 from noisydyn.fitting.table import observed
 from noisydyn.fitting.unknowns import checked_limits, unknowns, with_formulas
 from noisydyn.sde import likelihood, outcome, search, start, systems
-from noisydyn.sde.model import SDE, check_settings, check_system, noise_levels
-from noisydyn.sde.record import Samples, as_samples
+from noisydyn.sde.fit import SDEFit
+from noisydyn.sde.model import SDE, check_settings, check_system
 from noisydyn.sde.refine import Particles
-from noisydyn.sde.result import SDEFit
+from noisydyn.sde.samples import Samples, as_samples
 from noisydyn.sde.space import Free, is_amplitude
 
 MAX_SAMPLES = 2 * 10**6
@@ -79,7 +82,7 @@ def fit_sde(
     options |= {"method": method, "substeps": substeps, "particles": particles, "seed": seed}
     check_choice("method", method, ("auto", *likelihood.FILTERS))
     check_settings(substeps, particles)
-    rng = np.random.default_rng(check_count("seed", seed, 0))
+    rng = generator(seed)
     ready = systems.ready_made(system) if isinstance(system, str) else None
     equations = ready.system if ready else system
     check_system(equations)
@@ -132,18 +135,13 @@ def _check_record(samples: Samples, parameters: int) -> None:
 
 def _without_noise(system: Any, guess: Any, fixed: Any, noise_std: Any) -> tuple[Any, ...]:
     """Take the noise levels out, so that a fit's ``params`` can serve as guess or fixed."""
-    names = _noise_names(system)
+    names = noise_names(system.observables)
     if set(names) & set(system.constants):
         raise InputError("noise_std is the observation noise. Give the parameter another name.")
     guess, fixed = by_name("guess", guess), by_name("fixed", fixed)
     if noise_std is None and set(names) <= set(fixed):
         noise_std = [fixed.pop(name) for name in names]
     return {name: value for name, value in guess.items() if name not in names}, fixed, noise_std
-
-
-def _noise_names(system: System) -> tuple[str, ...]:
-    several = len(system.observables) > 1
-    return tuple(f"noise_std[{name}]" if several else "noise_std" for name in system.observables)
 
 
 def _inside(values: dict[str, float], bounds: Any) -> dict[str, float]:
@@ -164,8 +162,10 @@ def _starts(
     first = parts[0]
     if missing := [name for name, x in zip(first.names, first.start, strict=True) if math.isnan(x)]:
         raise InputError(f"There is no value for {', '.join(missing)}. Give a rough one in guess.")
-    noises = _noise_names(system) if noise is None else ()
-    levels = _first_noise(samples.y) if noise is None else noise_levels(noise, system)
+    noises = noise_names(system.observables) if noise is None else ()
+    levels = (
+        _first_noise(samples.y) if noise is None else noise_levels(noise, len(system.observables))
+    )
     amplitude = np.array([is_amplitude(system, name) for name in first.names], bool)
     amplitude &= first.upper > 0
     # A free initial value could meet its first observation exactly, and the likelihood has no top.
@@ -187,6 +187,6 @@ def _starts(
 
 def _first_noise(y: Array) -> Array:
     """Half of what the second differences would give if they were noise alone."""
-    columns = [column[~np.isnan(column)] for column in y.T]
+    columns = [without_gaps(column) for column in y.T]
     rough = [np.diff(each, min(2, len(each) - 1)).std() / math.sqrt(24) for each in columns]
     return np.maximum(rough, [1e-6 * each.std() for each in columns])

@@ -6,8 +6,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-import numpy as np
-
+from noisydyn.core.arrays import count_valid
 from noisydyn.core.errors import InputError
 from noisydyn.core.types import Array
 from noisydyn.fitting.fit import Fit
@@ -15,7 +14,7 @@ from noisydyn.report.content import Section, p_value, with_error
 from noisydyn.sde import adequacy, figures, simulation
 from noisydyn.sde.likelihood import FILTERS
 from noisydyn.sde.model import SDE
-from noisydyn.sde.record import Samples, as_samples
+from noisydyn.sde.samples import Samples, as_samples
 from noisydyn.sde.space import is_amplitude
 from noisydyn.sde.start import given, is_linear
 from noisydyn.sde.states import States, track_states
@@ -53,7 +52,7 @@ class SDEFit(Fit[SDE]):
     @cached_property
     def observations(self) -> int:
         """How many values the log-likelihood covers."""
-        return int(np.count_nonzero(~np.isnan(self._samples.y)))
+        return count_valid(self._samples.y)
 
     def interval(self, name: str) -> tuple[float, float]:
         """The 95% confidence interval of a parameter. That of a noise level ends at zero."""
