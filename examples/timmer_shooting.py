@@ -37,4 +37,4 @@ figure.legend(*axes.get_legend_handles_labels(), loc="outside lower center", nco
 
 folder = Path(sys.argv[1]) if len(sys.argv) > 1 else Path(__file__).parent / "output"
 folder.mkdir(parents=True, exist_ok=True)
-figure.savefig(folder / "timmer_shooting.png", dpi=120)
+figure.savefig(folder / "timmer-shooting.png", dpi=90)
