@@ -3,11 +3,13 @@
 A search that races many starts, and resumes the best, takes ``ascent.Ascent`` instead.
 """
 
+import math
 from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 
+from noisydyn.core.jit import jit
 from noisydyn.core.types import Array
 
 # The log-likelihood, its gradient, and a positive semi-definite information matrix.
@@ -44,6 +46,7 @@ def maximize(
     value, gradient, information = score(x)
     damping, iteration = 1e-3, 0
     while iteration < iterations and damping < 1e12 and _is_finite(value, gradient, information):
+        gradient, information = np.ascontiguousarray(gradient), np.ascontiguousarray(information)
         room = lower - x, upper - x
         newton = _step(gradient, information, 1e-9, *room)
         if gradient @ newton - newton @ information @ newton / 2 < tolerance:
@@ -61,32 +64,63 @@ def maximize(
     return Optimum(x, value, information, False, iteration)
 
 
+@jit
 def _step(gradient: Array, information: Array, damping: float, low: Array, high: Array) -> Array:
     """The damped Newton step between ``low`` and ``high``, by an active-set method.
 
     One unit of damping is added so that flat directions stay bounded.
     """
-    matrix = information + np.diag(damping * (information.diagonal() + 1) + 1e-3)
-    step, pull = np.zeros(len(gradient)), gradient
-    free = ~((low >= 0) & (pull <= 0) | (high <= 0) & (pull >= 0))
-    for _ in range(3 * len(step)):
-        move = np.zeros(len(step))
-        move[free] = np.linalg.solve(matrix[free][:, free], pull[free])
-        limit = np.where(move < 0, low, high)
-        shares = np.divide(
-            limit - step, move, out=np.full(len(step), np.inf), where=abs(move) > 1e-200
-        )
-        first = int(np.argmin(shares))
-        step += min(shares[first], 1) * move
-        pull = gradient - matrix @ step
-        if shares[first] < 1:
-            step[first], free[first] = limit[first], False
-            continue
-        released = ~free & ((pull > 0) & (step < high) | (pull < 0) & (step > low))
-        if not released.any():
+    size = len(gradient)
+    matrix, pull, step, held = information.copy(), gradient.copy(), np.zeros(size), np.zeros(size)
+    for i in range(size):
+        matrix[i, i] += damping * (matrix[i, i] + 1) + 1e-3
+        held[i] = (low[i] >= 0 and pull[i] <= 0) or (high[i] <= 0 and pull[i] >= 0)
+    for _ in range(3 * size):
+        move, share, changed = _solve_free(matrix, pull, held), 1.0, -1
+        for i in range(size):
+            room = (low[i] if move[i] < 0 else high[i]) - step[i]
+            if move[i] != 0 and room / move[i] < share:
+                share, changed = room / move[i], i
+        for i in range(size):
+            step[i] += share * move[i]
+            for j in range(size):
+                pull[j] -= matrix[i, j] * share * move[i]
+        if changed >= 0:
+            step[changed] = low[changed] if move[changed] < 0 else high[changed]
+        for i in range(size if changed < 0 else 0):  # free one that is pulled off its bound
+            if held[i] and (step[i] < high[i] if pull[i] > 0 else step[i] > low[i]) and pull[i]:
+                changed = i
+        if changed < 0:
             break
-        free[np.argmax(released * abs(pull))] = True
+        held[changed] = 1 - held[changed]
     return step
+
+
+@jit
+def _solve_free(matrix: Array, right: Array, held: Array) -> Array:
+    """Solve for the variables that are not held, by Cholesky's method."""
+    size = len(right)
+    root, x = np.zeros((size, size)), np.zeros(size)
+    for i in range(size):
+        if held[i]:
+            continue
+        for j in range(i + 1):
+            if not held[j]:
+                rest = matrix[i, j]
+                for k in range(j):
+                    rest -= root[i, k] * root[j, k]
+                rounding = 1e-14 * matrix[i, i]
+                root[i, j] = rest / root[j, j] if j < i else math.sqrt(max(rest, rounding))
+        x[i] = right[i]
+        for k in range(i):
+            x[i] -= root[i, k] * x[k]
+        x[i] /= root[i, i]
+    for i in range(size - 1, -1, -1):
+        if not held[i]:
+            x[i] /= root[i, i]
+            for k in range(i):
+                x[k] -= root[i, k] * x[i]
+    return x
 
 
 def _is_finite(value: float, gradient: Array, information: Array) -> bool:
