@@ -10,6 +10,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -47,35 +48,56 @@ def speed(module, wanted, options):
         ours, peer = best_time(race.ours), best_time(race.peer)
         if peer < 10:  # the first call may have been the peer's compilation
             peer = min(peer, best_time(race.peer))
-        cells = race.job, duration(ours), race.peer_name, duration(peer), f"{peer / ours:.1f}x"
-        yield (*cells, f"{race.target:g}x"), peer / ours >= race.target
+        cells = (
+            race.job,
+            duration(ours),
+            race.peer_name,
+            duration(peer),
+            f"{peer / ours:.3g}x" if peer < 999 * ours else f"{peer / ours:.0f}x",
+        )
+        yield (*cells, f"{race.target:.4g}x"), peer / ours >= race.target
 
 
 def scaling(module, wanted, options):
+    def measure(load, size):
+        call = load.prepare(size)
+        begun = time.perf_counter()
+        memory = peak_megabytes(call)
+        first = time.perf_counter() - begun
+        return (first if first > 1 else best_time(call, 0.3)), memory
+
     for load in filter(wanted, module.loads()):
         load.prepare(load.sizes[0])()
-        cells = []
-        for size in (size for size in load.sizes if size <= options.largest):
-            call = load.prepare(size)
-            begun = time.perf_counter()
-            memory = peak_megabytes(call)
-            first = time.perf_counter() - begun
-            seconds = first if first > 1 else best_time(call, 0.3)
-            cells.append(sized(size, seconds, memory))
-        yield (load.job, *cells, *[""] * (3 - len(cells))), True
+        yield (load.job, *by_size(partial(measure, load), load.sizes, options.seconds)), True
 
 
 def commands(module, wanted, options):
+    def measure(arguments, write, folder, size):
+        write(size, Path(folder, "data.csv"))
+        return run_command(arguments, folder)
+
     for job, arguments, sizes, write in filter(wanted, module.commands()):
-        cells = []
         with tempfile.TemporaryDirectory() as folder:
-            for size in (size for size in sizes if size <= options.largest):
-                write(size, Path(folder, "data.csv"))
-                if not cells:
-                    cells.append(duration(run_command(arguments, folder)[0]))
-                seconds, memory = run_command(arguments, folder)
-                cells.append(sized(size, seconds, memory))
-        yield (job, *cells, *[""] * (4 - len(cells))), True
+            timed = partial(measure, arguments, write, folder)
+            cold = duration(timed(sizes[0])[0])
+            yield (job, cold, *by_size(timed, sizes, options.seconds)), True
+
+
+def by_size(measure, sizes, longest):
+    """Three cells. A size is cut tenfold while the last two suggest over ``longest`` seconds."""
+    cells, done = [], [(0, 0.0)]
+    for size in sizes:
+        while len(done) > 2 and size >= 100 * done[-1][0]:
+            (small, quick), (large, slow) = done[-2:]
+            if (slow - quick) / (large - small) * size < longest:
+                break
+            size //= 10
+        seconds, megabytes = measure(size)
+        done.append((size, seconds))
+        cells.append(
+            f"{size:.0e}".replace("e+0", "e") + f": {duration(seconds)}, {megabytes:.0f} MB"
+        )
+    return cells + [""] * (3 - len(cells))
 
 
 def run_command(arguments, folder):
@@ -90,10 +112,6 @@ def run_command(arguments, folder):
     _, status, usage = os.wait4(child.pid, 0)
     assert status == 0, arguments
     return time.perf_counter() - begun, usage.ru_maxrss / 1024
-
-
-def sized(size, seconds, megabytes):
-    return f"{size:.0e}: {duration(seconds)}, {megabytes:.0f} MB".replace("e+0", "e", 1)
 
 
 def calibration(module, wanted, options):
@@ -136,7 +154,7 @@ def main():
     parser.add_argument("--only", default="", help="only the rows whose name holds this text")
     parser.add_argument("--seeds", type=int, help="in place of each study's own number")
     parser.add_argument("--first-seed", type=int, default=0)
-    parser.add_argument("--largest", type=float, default=np.inf, help="leave out larger sizes")
+    parser.add_argument("--seconds", type=float, default=60, help="shrink a size that takes longer")
     options = parser.parse_intermixed_args()
     tables = ["speed", "scaling", "commands"] if options.table == "all" else [options.table]
     found = [each.name for each in pkgutil.iter_modules([str(Path(__file__).parent)])]

@@ -215,5 +215,5 @@ def loads():
     yield Load("SDE.log_likelihood, particle", given(model.log_likelihood), limit)
     yield Load("SDE.states, ukf", given(model.states, method="ukf"), limit)
     yield Load("SDE.states, particle", given(model.states), (10**3, 10**4, 10**5))
-    yield Load("fit_sde, ukf", given(fit, method="ukf"), limit)
-    yield Load("fit_sde, default (particles)", given(fit), (300, 3000, 30_000))
+    yield Load("fit_sde, ukf", given(fit, method="ukf"), (10**3, 10**4, 10**6))
+    yield Load("fit_sde, default (particles)", given(fit), (300, 1000, 10_000))

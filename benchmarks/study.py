@@ -58,12 +58,12 @@ def night(n, channels=21):
 
 
 def races():
-    folder = minute_files(300)
+    folder = minute_files(1000)
 
     def run(jobs):
         assert nd.batch(folder, nd.analyze, fs=100, jobs=jobs)["error"].isna().all()
 
-    yield Race("batch of 300 minutes, two cores", lambda: run(2), "one core", lambda: run(1), 1.7)
+    yield Race("batch of 1,000 minutes, two cores", lambda: run(2), "one core", lambda: run(1), 1.7)
 
 
 def loads():
