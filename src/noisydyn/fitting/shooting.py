@@ -90,7 +90,6 @@ class _Step(NamedTuple):
     left: Array  # the gaps that the step should leave
     weight: float
     penalty: float
-    shift: Array  # the change that it should make to the residuals
     slope: float
     curvature: float
     length: float  # squared, in the norm of the damping
@@ -129,10 +128,10 @@ def solve(
     if here is None:
         return Solution(nodes, theta, None, False, path)
     costs, rigid = [here.sweep.cost], stiffness == math.inf
+    newton = partial(_step, segments, stiffness, ratio)
     with np.errstate(all="ignore"):
         for _ in range(iterations):
-            newton = partial(_step, segments, stiffness, ratio, damping)
-            step = newton(here)
+            step = newton(damping, here)
             if not math.isfinite(step.slope + step.curvature):
                 break
             negligible = tolerance * step.variance + len(here.sweep.rows) * segments.floor**2
@@ -145,7 +144,9 @@ def solve(
             if (small or level) and (not rigid or _closed(segments, here.gaps, step)):
                 return Solution(*here[:3], True, path)
             costs.append(here.sweep.cost)
-            if found := _line_search(segments, here, step, newton):
+            # Between the stiffness along this step and that of the stiffest direction, which is 1.
+            across = max(damping, math.sqrt(step.curvature / (step.length or 1.0)))
+            if found := _line_search(segments, here, step, partial(newton, across)):
                 here, share, gain = found
                 path.append((here.nodes, here.theta))
                 damping = _next_damping(damping, step, share, gain)
@@ -214,9 +215,9 @@ def _line_search(
         falling, change = share * step.slope, math.inf
         promised = falling + share**2 * step.curvature / 2
         for trial in _trials(segments, here, step, share, newton):
-            if not step.merit(trial) - before < change:
+            if not (latest := step.merit(trial) - before) < change:
                 break
-            change = step.merit(trial) - before
+            change = latest
             if change <= 0.1 * promised + blur:
                 return trial, share, change / promised if promised else 1.0
         # To the minimum of a parabola.
@@ -227,21 +228,16 @@ def _line_search(
 def _trials(
     segments: Segments, here: _Point, step: _Step, share: float, newton: Callable[[_Point], _Step]
 ) -> Iterator[_Point]:
-    """A share of the step, and then Bock's simplified steps, which reuse the slopes.
+    """A share of the step, and then heavily damped steps from where it ends.
 
-    These take out what the linearisation missed, so that a long step follows a curved valley.
+    These return to the floor of a curved valley without moving along it, so a step can be long.
     """
     trial = _point(segments, here.nodes + share * step.moves, here.theta + share * step.theta)
     for _ in range(_CORRECTIONS):
         if trial is None:
             return
         yield trial
-        rows, gaps = (
-            here.sweep.rows.copy(),
-            trial.gaps - here.gaps + share * (here.gaps - step.left),
-        )
-        rows[:, -1] = trial.sweep.rows[:, -1] - rows[:, -1] - share * step.shift
-        bend = newton(trial._replace(sweep=here.sweep._replace(rows=rows), gaps=gaps))
+        bend = newton(trial)
         if not bend.length < step.length * share**2:  # the natural monotonicity test
             return
         trial = _point(segments, trial.nodes + bend.moves, trial.theta + bend.theta)

@@ -29,7 +29,7 @@ def newton_step(
     ratio: float,
     stiffness: float,
     damping: float,
-) -> tuple[Array, Array, Array, float, float, Array, float, float, float, float]:
+) -> tuple[Array, Array, Array, float, float, float, float, float, float]:
     """The fields of ``shooting._Step``."""
     (count, n), q = gaps.shape, len(theta)
     sizes, balance = column_sizes(rows, first_row, links, joined, scale)
@@ -65,7 +65,7 @@ def newton_step(
     penalty = min(max(_PENALTY * balance**2, weight**2 * largest / _TRUSTED), weight**2)
     slope, curvature = slope - penalty * closing, curvature + penalty * closing
     variance = squares / max(len(rows), 1)
-    return moves, step, left, weight, penalty, shift, slope, curvature, length, variance
+    return moves, step, left, weight, penalty, slope, curvature, length, variance
 
 
 @jit
@@ -117,26 +117,26 @@ def eliminate(
     count, n, width = links.shape
     blocks = np.empty((count, n, n + width))
     work, row = np.zeros((n + width - 1, n + width)), np.zeros(n + width)
-    data, short = np.zeros((width - 1, width)), np.zeros(width)
     for i in range(n, width - 1):
         work[n + i, n + i] = damping * sizes[i - n]
     for k in range(count):
-        for i in range(width - 1):
-            for j in range(width):
-                data[i, j] = damping * balance / scale[k, i] if i == j and i < n else 0.0
+        for i in range(n):
+            for j in range(n + width):
+                row[j] = damping * balance / scale[k, i] if j == i else 0.0
+            _absorb(work, row)
         for r in range(first_row[k], first_row[k + 1]):
-            for j in range(width):
-                short[j] = rows[r, j]
-            _absorb(data, short)
-        for i in range(width - 1 + n * joined[k]):
-            link = i - (width - 1)
-            factor = weight / scale[k + 1, link] if link >= 0 else 0.0
-            for j in range(width):
-                row[j if j < n else n + j] = data[i, j] if link < 0 else factor * links[k, link, j]
             for j in range(n):
-                row[n + j] = -factor if j == link else 0.0
-            if link >= 0:
-                row[n + width - 1] = weight * gaps[k, link]
+                row[j], row[n + j] = rows[r, j], 0.0
+            for j in range(n, width):
+                row[n + j] = rows[r, j]
+            _absorb(work, row)
+        for i in range(n * joined[k]):
+            factor = weight / scale[k + 1, i]
+            for j in range(n):
+                row[j], row[n + j] = factor * links[k, i, j], -factor if j == i else 0.0
+            for j in range(n, width - 1):
+                row[n + j] = factor * links[k, i, j]
+            row[n + width - 1] = weight * gaps[k, i]
             _absorb(work, row)
         for i in range(n):
             for j in range(n + width):

@@ -42,6 +42,15 @@ class Outcome:
     log_likelihood: float  # -inf unless the path is continuous
 
 
+class _Shot(NamedTuple):
+    """One run of all segments."""
+
+    key: tuple[bytes, bytes, float]  # the nodes, θ and the tolerance
+    rows: Array
+    links: Array
+    steps: float
+
+
 class Problem:
     """A task with its nodes placed. It counts the integrator's work, so that a search can end."""
 
@@ -69,6 +78,7 @@ class Problem:
         # The work that one search deserves: some seconds, and more for a long record.
         self.fair_work = 2e8 * math.sqrt(self.step_cost) + 1000 * stops * self.step_cost
         self.work, self.limit, self.status = 0.0, self.fair_work, integrators.FINISHED
+        self._latest: _Shot | None = None
 
     def _measure(self) -> tuple[Array, Array]:
         """The nodes as the data show them, NaN for a hidden state, and their share of its scale.
@@ -95,7 +105,21 @@ class Problem:
     def shoot(
         self, nodes: Array, theta: Array, tolerance: float, carried: Mask | None = None
     ) -> tuple[Array, Array] | None:
-        """The predictions and the segments' ends with their slopes; None if they can't be had."""
+        """The predictions and the segments' ends with their slopes; None if they can't be had.
+
+        Each stage of a fit begins where the last one ended, so the latest run is kept.
+        """
+        key, shot = (nodes.tobytes(), theta.tobytes(), tolerance), self._latest
+        if shot is None or shot.key != key or carried is not None:
+            shot = self._latest = self._run(nodes, theta, tolerance, carried)
+        if shot is None:
+            return None
+        self._budget = min(30 * shot.steps + 5000, self._most)  # a wild trial must not take long
+        return shot.rows.copy(), shot.links
+
+    def _run(
+        self, nodes: Array, theta: Array, tolerance: float, carried: Mask | None
+    ) -> _Shot | None:
         rows = np.empty((self.first_row[-1], self.width))
         links, steps = np.empty((len(nodes), self.n, self.width)), 0.0
         carried = self._held if carried is None else carried
@@ -113,8 +137,7 @@ class Problem:
             self.work += (taken + 200) * self.step_cost
             if self.status != integrators.FINISHED:
                 return None
-        self._budget = min(30 * steps + 5000, self._most)  # a wild trial step must not take long
-        return rows, links
+        return _Shot((nodes.tobytes(), theta.tobytes(), tolerance), rows, links, steps)
 
     def rough(self, errors: Array) -> shooting.Segments:
         """The solver's view while the path is broken, under Gaussian noise of these sizes."""
@@ -124,16 +147,17 @@ class Problem:
 
     def exact(self, levels: Array) -> shooting.Segments:
         """The solver's view under the full noise model."""
-        samples, (tolerance, floor) = self.task.samples, self._accuracy(levels)
+        samples, (tolerance, floor) = self.task.samples, self.accuracy(levels)
         return self._segments(samples.kind_of, samples.each_level(levels), tolerance, floor)
 
-    def _accuracy(self, levels: Array) -> tuple[float, float]:
+    def accuracy(self, levels: Array) -> tuple[float, float]:
         """A tolerance far below the relative noise, and the error it leaves in a residual."""
         samples = self.task.samples
         each = np.where(samples.kind_of < noise.COUNT, samples.each_level(levels), 0.01)
         quietest = float((each / samples.sizes[samples.picks]).min())
         quietest = quietest if quietest > 0 else 1.0
-        longer = math.sqrt(max(len(each) / 1000, 1.0))  # errors add up along the record
+        # Errors add up along the record, and faster in a path that never forgets its start.
+        longer = math.sqrt(max(len(each) / 1000, 1) * max(len(each) / len(self.joined) / 1000, 1))
         tolerance = max(min(3e-6 * quietest, 1e-7) / longer, 1e-11)
         return tolerance, 3 * tolerance / quietest
 
@@ -167,7 +191,7 @@ class Problem:
     def predictions(self, nodes: Array, theta: Array, levels: Array | None) -> Array:
         """The model's value for each sample; NaN if it can't be run."""
         self._budget = self._most
-        shot = self.shoot(nodes, theta, ROUGH if levels is None else self._accuracy(levels)[0])
+        shot = self.shoot(nodes, theta, ROUGH if levels is None else self.accuracy(levels)[0])
         return np.full(self.first_row[-1], np.nan) if shot is None else shot[0][:, -1].copy()
 
     def polish(

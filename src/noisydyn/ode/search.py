@@ -110,8 +110,8 @@ def _extended(problem: Problem, pilot: Outcome) -> Iterator[Outcome]:
             np.minimum(np.abs(samples.y - predicted) / samples.spreads[samples.picks], 9).mean()
         )
 
-    theta = pilot.solution.theta
-    nodes = starts.start_nodes(problem, theta, np.ones(problem.n, bool), 1e-8)
+    theta, (tolerance, _) = pilot.solution.theta, problem.accuracy(pilot.levels)
+    nodes = starts.start_nodes(problem, theta, np.ones(problem.n, bool), tolerance)
     if nodes is None:
         return
     now = misfit(problem.task.samples, problem.predictions(nodes, theta, pilot.levels))
