@@ -81,9 +81,9 @@ def gap_cost(gaps: Array, left: Array, weight: float, penalty: float) -> float:
 
 @jit(_nrt=False)  # counting references would double its time
 def _absorb(triangle: Array, row: Array) -> None:
-    """Rotate a row, whose last entry is its residual, into a triangular system."""
+    """Rotate a row into the first rows of a triangular system. Its later entries are left over."""
     width = len(row)
-    for i in range(width - 1):
+    for i in range(len(triangle)):
         if row[i] != 0.0:
             pivot = triangle[i, i]
             norm = math.sqrt(pivot * pivot + row[i] * row[i])
@@ -115,40 +115,60 @@ def eliminate(
     ``damping`` weighs rows that ask each unknown to stay, on the scales of ``column_sizes``.
     """
     count, n, width = links.shape
-    blocks = np.empty((count, n, n + width))
-    work, row = np.zeros((n + width - 1, n + width)), np.zeros(n + width)
-    for i in range(n, width - 1):
-        work[n + i, n + i] = damping * sizes[i - n]
+    blocks, q = np.empty((count, n, n + width)), width - n - 1
+    work, row = np.zeros((2 * n, n + width)), np.zeros(n + width)
+    rest, used = np.zeros((q + 1, q + len(rows) + 2 * n * count)), q  # what is left for θ
+    for j in range(q):
+        rest[j, j] = damping * sizes[j]
     for k in range(count):
-        for i in range(n):
-            for j in range(n + width):
-                row[j] = damping * balance / scale[k, i] if j == i else 0.0
+        first, end = first_row[k], first_row[k + 1]
+        for r in range(first - n, end + n * joined[k]):
+            if r < first:
+                for j in range(n + width):
+                    row[j] = damping * balance / scale[k, j] if j == first - 1 - r else 0.0
+            elif r < end:
+                for j in range(n):
+                    row[j], row[n + j] = rows[r, j], 0.0
+                for j in range(n, width):
+                    row[n + j] = rows[r, j]
+            else:
+                i = r - end
+                factor = weight / scale[k + 1, i]
+                for j in range(n):
+                    row[j], row[n + j] = factor * links[k, i, j], -factor if j == i else 0.0
+                for j in range(n, width - 1):
+                    row[n + j] = factor * links[k, i, j]
+                row[n + width - 1] = weight * gaps[k, i]
             _absorb(work, row)
-        for r in range(first_row[k], first_row[k + 1]):
-            for j in range(n):
-                row[j], row[n + j] = rows[r, j], 0.0
-            for j in range(n, width):
-                row[n + j] = rows[r, j]
-            _absorb(work, row)
-        for i in range(n * joined[k]):
-            factor = weight / scale[k + 1, i]
-            for j in range(n):
-                row[j], row[n + j] = factor * links[k, i, j], -factor if j == i else 0.0
-            for j in range(n, width - 1):
-                row[n + j] = factor * links[k, i, j]
-            row[n + width - 1] = weight * gaps[k, i]
-            _absorb(work, row)
+            for j in range(q + 1):
+                rest[j, used] = row[2 * n + j]
+            used += 1
         for i in range(n):
             for j in range(n + width):
                 blocks[k, i, j] = work[i, j]
                 work[i, j] = work[n + i, n + j] if j < n else work[n + i, j] * (j >= 2 * n)
             for j in range(n + width):
                 work[n + i, j] = 0.0
-    reduced = np.empty((width - n - 1, width - n))
-    for i in range(width - n - 1):
-        for j in range(width - n):
-            reduced[i, j] = work[2 * n + i, 2 * n + j]
-    return blocks, reduced
+    return blocks, _triangle(rest)
+
+
+@jit
+def _triangle(columns: Array) -> Array:
+    """The triangular system by modified Gram–Schmidt, which is far faster for many rows."""
+    width, length = columns.shape
+    triangle = np.zeros((width - 1, width))
+    for i in range(width - 1):
+        for j in range(i, width):
+            product = 0.0
+            for r in range(length):
+                product += columns[i, r] * columns[j, r]
+            if j == i and not product > 1e-300:
+                break
+            triangle[i, j] = math.sqrt(product) if j == i else product / triangle[i, i]
+            share = triangle[i, j] / triangle[i, i]
+            for r in range(length if j > i else 0):
+                columns[j, r] -= share * columns[i, r]
+    return triangle
 
 
 @jit

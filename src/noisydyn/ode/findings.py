@@ -15,7 +15,7 @@ from noisydyn.ode.search import PATTERN, Search
 
 def failure(found: Search) -> str:
     """Why the result is no checked optimum, and what to try; empty if it is one."""
-    best, samples = found.best, found.best.problem.task.samples
+    best = found.best
     if not best.solution.converged and best.problem.work > best.problem.limit:
         return (
             "The search was stopped, because the equations take too many steps to integrate. Check "
@@ -28,7 +28,7 @@ def failure(found: Search) -> str:
             "The segments could not be joined into one trajectory. Check the equations and the "
             "fixed values, give a closer guess or bounds, or raise nodes or restarts."
         )
-    strongest, share = samples.pattern(best.predicted, best.levels)
+    strongest, share = best.pattern
     if strongest > PATTERN and share > 0.5:
         return (
             "The trajectory misses most of the pattern in the data, so this is a false optimum or "
@@ -79,7 +79,7 @@ def remarks(found: Search) -> list[str]:
     """What to know about a checked optimum."""
     best, (_, _, unknowns, samples) = found.best, found.best.problem.task
     said, theta = [], best.solution.theta
-    if samples.pattern(best.predicted, best.levels)[0] > PATTERN:
+    if best.pattern[0] > PATTERN:
         said.append(
             "Neighbouring residuals are alike, so the model misses something and the standard "
             f"errors are too small. {found.agreeing} of {found.starts} starts led to this optimum."

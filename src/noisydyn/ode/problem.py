@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 from typing import NamedTuple
 
 import numpy as np
@@ -40,6 +40,11 @@ class Outcome:
     levels: Array  # of each observable's noise
     predicted: Array
     log_likelihood: float  # -inf unless the path is continuous
+
+    @cached_property
+    def pattern(self) -> tuple[float, float]:
+        """What the path leaves unexplained: see ``Samples.pattern``."""
+        return self.problem.task.samples.pattern(self.predicted, self.levels)
 
 
 class _Shot(NamedTuple):

@@ -120,7 +120,7 @@ def _extended(problem: Problem, pilot: Outcome) -> Iterator[Outcome]:
 
 
 def _starts() -> Iterator[Start]:
-    yield Start("guessed", (0.5,))
+    yield Start("guessed", (0.5, 3.0))
     yield Start("carried", (0.3, 3.0, 30.0), density=2.0)
     yield Start("all", (3.0, 100.0), ratio=math.inf)
     while True:
@@ -141,7 +141,7 @@ def starts_needed(best: Outcome) -> float:
     if best.log_likelihood == -math.inf:
         return math.inf
     samples = best.problem.task.samples
-    strongest, share = samples.pattern(best.predicted, best.levels)
+    strongest, share = best.pattern
     if share > 0.3 and strongest > 1:
         return math.inf
     if strongest > PATTERN or not best.solution.converged:
@@ -184,7 +184,7 @@ def _tightened(
             stiffness=stiffness,
             ratio=ratio,
             damping=1e-2 if len(path) == 1 else 1e-4,
-            tolerance=2.0,
+            tolerance=10.0,
             iterations=30,
         )
         path += solution.path[1:]
