@@ -53,7 +53,7 @@ def recovery(seed, n=10_240, period=39.9, time=91.9, noise=1 / 0.93, spoil=None)
         "noise covered": abs(fit.noise_std - noise) < 1.96 * fit.stderr["noise_std"],
         "whiteness rejected": fit.diagnostics["whiteness_p"] < 0.05,
     }
-    if np.isnan(fit.noise_std):
+    if np.isnan(fit.noise_std) or len(fit.signals) > 1:
         del found["noise covered"]
     return figures | (found if fit.oscillations else dict.fromkeys(found, np.nan))
 
@@ -73,6 +73,14 @@ def hum_and_trend(y, rng):
 
 def filtered(y, rng):
     return clinical_filter(y, 300, rng.integers(8))
+
+
+def three_axes(y, rng):
+    """The other axes hold noise of their own, and the total noise is not checked."""
+    return (
+        np.column_stack([y, *rng.standard_normal((2, len(y)))])
+        @ np.linalg.qr(rng.random((3, 3)))[0]
+    )
 
 
 def false_alarm(seed, exponent, seconds, through_filter):
@@ -98,6 +106,9 @@ def studies():
         "25% missing in 1 s holes": {"spoil": holes},
         "mains and trend": {"spoil": hum_and_trend},
         "clinical filter": {"spoil": filtered},
+        "clinical filter, then holes": {"spoil": lambda y, rng: holes(filtered(y, rng), rng)},
+        "mains, trend and dropouts": {"spoil": lambda y, rng: dropouts(hum_and_trend(y, rng), rng)},
+        "three axes": {"spoil": three_axes},
     }.items():
         yield Study(case, partial(recovery, **settings), expect)
     for name, exponent in (("white", 0), ("1/f", 1)):

@@ -72,6 +72,15 @@ def test_gaps_mains_trend_and_filters_leave_the_answer(spoil):
     assert means["RMS covered"] > 0.75
 
 
+@pytest.mark.parametrize("period", [70, 40, 13])
+def test_a_filter_is_never_put_in_a_strong_rhythm_s_place(period):
+    for seed in range(12):
+        rng = np.random.default_rng(seed)
+        y = filtered(oscillator(10_240, period, 92, rng) + 0.25 * rng.standard_normal(10_240), rng)
+        mode = nd.fit_oscillators(holes(y, rng), fs=300).oscillations[0]
+        assert mode.frequency == pytest.approx(300 / period, abs=0.4)
+
+
 @pytest.mark.parametrize("exponent", [0, 1])
 @pytest.mark.parametrize("through_filter", [False, True])
 def test_noise_has_no_oscillation(exponent, through_filter):
@@ -158,6 +167,14 @@ def test_hum_is_set_apart_but_a_rhythm_at_its_frequency_is_not():
     rhythm = nd.fit_oscillators(oscillator(6000, 5, 100, rng) + 0.5 * noise(1), fs=250)
     assert not rhythm.mains
     assert rhythm.oscillations[0].frequency == pytest.approx(50, abs=0.3)
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_harmonics_that_fold_onto_the_hum_are_not_counted_again(seed):
+    rng = np.random.default_rng(seed)
+    fit = nd.fit_oscillators(dropouts(hum_and_trend(tremor(seed), rng), rng), fs=300)
+    assert len(fit.mains) == 1
+    assert fit.noise_std == pytest.approx(0.5, rel=0.08)
 
 
 def test_denoising_comes_near_the_hidden_signal():

@@ -79,6 +79,7 @@ def fit_oscillators(
     low, high = 2 * np.pi / rate * np.array(band or (0, rate))
     record = prepare(signals, check_seed(seed))
     solution, groups = _solve(record, count, (low, high))
+    solution = _exact(solution, rate)
     mixture, bins = solution.mixture, solution.bins
     shapes = channel_shapes(record, bins, mixture)
     errors = covariance(solution.optimum.information + np.diag(np.tile(_RANGE, len(mixture.kinds))))
@@ -142,7 +143,7 @@ def _solve(
             solution = _polished(record, force_oscillator(record.ordinates, solution.mixture, band))
         strength = peaks.variances(solution.bins, solution.mixture)
         groups.append([max(spare, key=lambda index: strength[index])])
-    return _exact(solution), groups
+    return solution, groups
 
 
 def _polished(record: Record, mixture: Mixture) -> _Solution:
@@ -153,19 +154,15 @@ def _polished(record: Record, mixture: Mixture) -> _Solution:
     return _Solution(record, bins, mixture, optimum)
 
 
-def _exact(solution: _Solution) -> _Solution:
+def _exact(solution: _Solution, fs: float) -> _Solution:
     """With gaps, go on to the Kalman filter's likelihood wherever the model is the whole story."""
-    record, mixture = solution.record, solution.mixture
-    values, data = record.values[0], record.ordinates
-    cost = len(values) * mixture.rows.size * (2 * len(mixture.kinds) - 2) ** 2
-    whole = len(data.omega) >= data.samples // 2 - 2 and not mixture.find(LOW_PASS, HIGH_PASS)
-    if (
-        record.filled is record.values
-        or len(record.values) > 1
-        or cost > _EXACT_BUDGET
-        or not whole
-    ):
+    record, mixture, data = solution.record, solution.mixture, solution.record.ordinates
+    channels, samples = record.values.shape
+    cost = samples * mixture.rows.size * (2 * len(mixture.kinds) - 2) ** 2
+    filtered = data.cut_below or data.cut_above or data.notched or mixture.find(LOW_PASS, HIGH_PASS)
+    if record.filled is record.values or channels > 1 or cost > _EXACT_BUDGET or filtered:
         return solution
+    values = (record.values - record.hum(fs))[0]
 
     def predict(x: Array) -> tuple[Array, Array]:
         return realize(mixture.moved(x)).prediction_errors(values)

@@ -16,7 +16,6 @@ from noisydyn.core.words import counted
 from noisydyn.linear.fit import FilterFit
 from noisydyn.linear.model import StateSpace
 from noisydyn.linear.modes import Mode, describe, mode_headline
-from noisydyn.linear.oscillators.mains import hum_wave
 from noisydyn.linear.oscillators.mixture import OSCILLATOR, RELAXATOR, Mixture
 from noisydyn.linear.oscillators.record import Record, prepare
 from noisydyn.linear.oscillators.whittle import Bins, binned
@@ -239,11 +238,7 @@ class OscillatorFit(FilterFit[StateSpace]):
     @cached_property
     def _hum(self) -> Array:
         """The mains in each channel, in standardised units."""
-        hum = np.zeros_like(self._record.values)
-        for line in self.mains:
-            for total, values in zip(hum, self._record.values, strict=True):
-                total += hum_wave(values - total, line.frequency, self.signal.rate)
-        return hum
+        return self._record.hum(self.signal.rate)
 
     def _call(self, method: Any) -> Any:
         """The model sees the data without trend and mains."""

@@ -7,6 +7,7 @@ import numpy as np
 from noisydyn.core.types import Array
 
 _BODILY = 30.0  # Hz. A line that folds down below this is hard to tell from a rhythm
+_APART = 2.0  # Hz. Harmonics can fold onto the fundamental, each other, or zero
 _NEGLIGIBLE = 2e-4  # of the data's standard deviation: rounding makes lines of this size
 
 
@@ -23,7 +24,7 @@ def find_mains(power: Array, fs: float, samples: int) -> list[Hum]:
     step, found = fs / samples, list[Hum]()
     for hum in (*_family(power, fs, step, 50), *_family(power, fs, step, 60)):
         if hum.rms > _NEGLIGIBLE and all(
-            abs(hum.frequency - other.frequency) > step for other in found
+            abs(hum.frequency - other.frequency) > _APART for other in found
         ):
             found.append(hum)
     return sorted(found)
@@ -42,7 +43,7 @@ def _family(power: Array, fs: float, step: float, nominal: float) -> list[Hum]:
     for k in range(2, max(8, min(int(fs / 2 / base), 40) + 1)):
         hum = _line(power, step, folded(k * base), 0.03 * k, expected=True)
         faint = max(first.rms / 10, 0.1 * (k % 2))  # a notch leaves odd harmonics the stronger
-        if hum and (hum.frequency > _BODILY or hum.rms < faint):
+        if hum and (hum.frequency > _BODILY or (hum.frequency > _APART and hum.rms < faint)):
             family.append(hum)
     return family
 
@@ -110,9 +111,14 @@ def hum_wave(values: Array, frequency: float, fs: float) -> Array:
 
     def local(series: np.ndarray) -> np.ndarray:
         for _ in range(2):
-            series = uniform_filter1d(series, int(fs / 2) + 1, mode="constant")
+            series = uniform_filter1d(series, int(fs) | 1, mode="constant")
         return series
 
     carrier = np.exp(2j * np.pi * frequency / fs * np.arange(len(values)))
-    weight = local((~np.isnan(values)).astype(float)).clip(1e-6)
-    return 2 * (local(np.nan_to_num(values) / carrier) / weight * carrier).real
+    valid = (~np.isnan(values)).astype(float)
+    weight, image = local(valid), local(valid / carrier**2)
+    seen = local(np.nan_to_num(values) / carrier)
+    amplitude = (seen * weight - seen.conj() * image) / (
+        1.0001 * weight**2 - abs(image) ** 2 + 1e-12
+    )
+    return 2 * (amplitude * carrier).real

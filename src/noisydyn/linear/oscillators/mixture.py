@@ -42,6 +42,10 @@ class Mixture(NamedTuple):
         """This mixture without one component."""
         return Mixture(np.delete(self.kinds, index), np.delete(self.rows, index, axis=0))
 
+    def unfiltered(self) -> "Mixture":
+        """This mixture without its filters."""
+        return Mixture(self.kinds[self.kinds <= OSCILLATOR], self.rows[self.kinds <= OSCILLATOR])
+
     def moved(self, x: Array) -> "Mixture":
         """The same kinds with other parameters."""
         return Mixture(self.kinds, x.reshape(-1, 4))

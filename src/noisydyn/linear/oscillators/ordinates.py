@@ -24,6 +24,7 @@ class Ordinates(NamedTuple):
     worth: float  # of one value, in independent values: less than 1 under a taper and with gaps
     cut_below: bool
     cut_above: bool
+    notched: bool
     mains: tuple[Hum, ...]
 
 
@@ -50,7 +51,7 @@ def ordinates(values: Array, valid_share: float, hertz: float | None) -> Ordinat
     worth = valid_share * np.mean(window**2) ** 2 / np.mean(window**4)
     omega = cycles[kept] * (2 * np.pi / samples)
     breaks = omega[np.diff(cycles[kept], prepend=0) > 1]
-    cuts = low > 1, high < len(power)
+    cuts = low > 1, high < len(power), bool(notches)
     return Ordinates(omega, power[kept], breaks, samples, worth, *cuts, tuple(mains))
 
 
@@ -98,9 +99,13 @@ def _pass_band(power: Array, kept: Mask) -> tuple[int, int]:
     def below(depth: float) -> list[int]:
         return [i for i, s in enumerate(starts[:-1]) if i and fallen(levels[:i], 2 * s, depth)]
 
-    # One more block goes, since the sharpest edge may lie inside it.
-    high = starts[above(_FADED)[0] - 1] if above(_STOPPED) else len(power)
-    low = starts[below(_FADED)[-1] + 1] if below(_STOPPED) else 1
+    # A fall begins within five blocks of its end; any earlier one is a peak's flank. One more block
+    # goes, since the sharpest edge may lie inside it.
+    low, high = 1, len(power)
+    if stopped := above(_STOPPED):
+        high = starts[min(i for i in above(_FADED) if i >= stopped[0] - 5) - 1]
+    if stopped := below(_STOPPED):
+        low = starts[max(i for i in below(_FADED) if i <= stopped[-1] + 5) + 1]
     return (low, high) if high > 2 * low else (1, high)
 
 

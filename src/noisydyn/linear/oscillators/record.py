@@ -12,6 +12,7 @@ from noisydyn.core.errors import InputError
 from noisydyn.core.signal import Signal
 from noisydyn.core.types import Array, Mask
 from noisydyn.linear.ar import fit_ar
+from noisydyn.linear.oscillators.mains import hum_wave
 from noisydyn.linear.oscillators.ordinates import TAPER, Ordinates, ordinates
 from noisydyn.stats.spectra import cosine_taper
 
@@ -27,6 +28,14 @@ class Record(NamedTuple):
     means: Array
     trend_rms: float
     ordinates: Ordinates
+
+    def hum(self, fs: float) -> Array:
+        """The mains in each channel."""
+        hum = np.zeros_like(self.values)
+        for line in self.ordinates.mains:
+            for total, values in zip(hum, self.values, strict=True):
+                total += hum_wave(values - total, line.frequency, fs)
+        return hum
 
 
 def prepare(signals: Sequence[Signal], seed: int) -> Record:

@@ -67,6 +67,7 @@ def _starts(data: Ordinates) -> Iterator[Mixture]:
     omega = data.omega[firsts]
     start = white(np.median(data.power))
     if data.cut_above:
+        yield start  # in case the filter slides down onto a strong peak
         corner = omega[levels >= np.median(levels[omega > omega[-1] / 3]) / 2][-1]
         start = start.add(LOW_PASS, np.log(levels[-1]) - 3, 2, np.log(corner), 0.5)
     yield start
@@ -85,6 +86,8 @@ def _refit(data: Ordinates, mixture: Mixture) -> Mixture:
 def _try(data: Ordinates, base: Mixture, trial: Mixture, iterations: int = 15) -> Move:
     bins = binned(data, max(trial, base, key=lambda each: len(each.kinds)), _COARSE)
     fitted = bins.fit(trial, iterations, 0.05)[0]
+    if not _filters_are_plausible(bins, fitted):  # they have taken a peak's place: hand it back
+        fitted = bins.fit(trial.unfiltered(), 2 * iterations, 0.05)[0]
     return Move(_advantage(data, fitted, base), fitted)
 
 
@@ -141,8 +144,7 @@ def _misfit(data: Ordinates, mixture: Mixture) -> tuple[Array, Array]:
     """The periodogram over the spectrum, and the spectrum as it is before the filters."""
     bins = binned(data, mixture, _COARSE / 2)
     counts = bins.counts.astype(int)
-    plain = [index for index, kind in enumerate(mixture.kinds) if kind <= OSCILLATOR]
-    unfiltered = Mixture(mixture.kinds[plain], mixture.rows[plain]).density(bins.omega)
+    unfiltered = mixture.unfiltered().density(bins.omega)
     return data.power / np.repeat(mixture.density(bins.omega), counts), np.repeat(
         unfiltered, counts
     )
