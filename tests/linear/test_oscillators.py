@@ -171,7 +171,7 @@ def test_hum_is_set_apart_but_a_rhythm_at_its_frequency_is_not():
 
 @pytest.mark.parametrize("seed", range(5))
 def test_harmonics_that_fold_onto_the_hum_are_not_counted_again(seed):
-    rng = np.random.default_rng(seed)
+    rng = np.random.default_rng([seed, 1])  # tremor's own stream would tie the gaps to its noise
     fit = nd.fit_oscillators(dropouts(hum_and_trend(tremor(seed), rng), rng), fs=300)
     assert len(fit.mains) == 1
     assert fit.noise_std == pytest.approx(0.5, rel=0.08)
