@@ -214,7 +214,7 @@ def _unit_slopes(work: Array, row: int, n: int) -> None:
         work[row, n + i * n + i] = 1.0
 
 
-@kernel
+@jit(_nrt=False, forceinline=True)  # an interval is often one step, and a call would add a sixth
 def advance(
     code: int,
     linear: int,

@@ -79,7 +79,7 @@ def gap_cost(gaps: Array, left: Array, weight: float, penalty: float) -> float:
     return total
 
 
-@jit(_nrt=False)  # counting references would double its time
+@jit(_nrt=False, forceinline=True)  # counting references would double its time
 def _absorb(triangle: Array, row: Array) -> None:
     """Rotate a row into the first rows of a triangular system. Its later entries are left over."""
     width = len(row)
