@@ -87,6 +87,7 @@ class _Step(NamedTuple):
 
     moves: Array
     theta: Array
+    sizes: Array  # how strongly each θ acts
     left: Array  # the gaps that the step should leave
     weight: float
     penalty: float
@@ -94,6 +95,7 @@ class _Step(NamedTuple):
     curvature: float
     length: float  # squared, in the norm of the damping
     variance: float
+    bend: Array | float  # the correction of θ that the whole step is expected to need
 
     def merit(self, at: "_Point") -> float:
         return at.sweep.cost + kernels.gap_cost(at.gaps, self.left, self.weight, self.penalty)
@@ -128,7 +130,7 @@ def solve(
     if here is None:
         return Solution(nodes, theta, None, False, path)
     costs, rigid = [here.sweep.cost], stiffness == math.inf
-    newton = partial(_step, segments, stiffness, ratio)
+    newton, previous = partial(_step, segments, stiffness, ratio), None
     with np.errstate(all="ignore"):
         for _ in range(iterations):
             step = newton(damping, here)
@@ -146,10 +148,13 @@ def solve(
             costs.append(here.sweep.cost)
             # Between the stiffness along this step and that of the stiffest direction, which is 1.
             across = max(damping, math.sqrt(step.curvature / (step.length or 1.0)))
+            if previous is not None and len(nodes) == 1:
+                step = step._replace(bend=_bend(step, previous, here.theta - path[-2][1]))
+            previous = None
             if found := _line_search(segments, here, step, partial(newton, across)):
                 here, share, gain = found
                 path.append((here.nodes, here.theta))
-                damping = _next_damping(damping, step, share, gain)
+                damping, previous = _next_damping(damping, step, share, gain), share * step.theta
             elif damping < 1:
                 damping = max(1e3 * damping, 1e-8)
             else:
@@ -200,7 +205,14 @@ def _step(segments: Segments, stiffness: float, ratio: float, damping: float, at
     settings = float(ratio), float(min(stiffness, _rigid(len(gaps)))), damping
     problem = rows, first_row, links, gaps, joined, scale
     *found, variance = kernels.newton_step(*problem, theta, lower, upper, *settings)
-    return _Step._make((*found, max(variance, floor**2)))
+    return _Step._make((*found, max(variance, floor**2), 0.0))
+
+
+def _bend(step: _Step, planned: Array, taken: Array) -> Array | float:
+    """The last step's correction, scaled to this one. A long path in one piece bends steadily."""
+    weighted = planned * step.sizes**2
+    length = weighted @ planned
+    return (taken - planned) * (weighted @ step.theta / length) ** 2 if length > 0 else 0.0
 
 
 def _line_search(
@@ -232,15 +244,16 @@ def _trials(
 
     These return to the floor of a curved valley without moving along it, so a step can be long.
     """
-    trial = _point(segments, here.nodes + share * step.moves, here.theta + share * step.theta)
+    theta = here.theta + share * step.theta + share**2 * step.bend
+    trial = _point(segments, here.nodes + share * step.moves, theta)
     for _ in range(_CORRECTIONS):
         if trial is None:
             return
         yield trial
-        bend = newton(trial)
-        if not bend.length < step.length * share**2:  # the natural monotonicity test
+        back = newton(trial)
+        if not back.length < step.length * share**2:  # the natural monotonicity test
             return
-        trial = _point(segments, trial.nodes + bend.moves, trial.theta + bend.theta)
+        trial = _point(segments, trial.nodes + back.moves, trial.theta + back.theta)
     if trial:
         yield trial
 

@@ -29,7 +29,7 @@ def newton_step(
     ratio: float,
     stiffness: float,
     damping: float,
-) -> tuple[Array, Array, Array, float, float, float, float, float, float]:
+) -> tuple[Array, Array, Array, Array, float, float, float, float, float, float]:
     """The fields of ``shooting._Step``."""
     (count, n), q = gaps.shape, len(theta)
     sizes, balance = column_sizes(rows, first_row, links, joined, scale)
@@ -65,7 +65,7 @@ def newton_step(
     penalty = min(max(_PENALTY * balance**2, weight**2 * largest / _TRUSTED), weight**2)
     slope, curvature = slope - penalty * closing, curvature + penalty * closing
     variance = squares / max(len(rows), 1)
-    return moves, step, left, weight, penalty, slope, curvature, length, variance
+    return moves, step, sizes, left, weight, penalty, slope, curvature, length, variance
 
 
 @jit
