@@ -186,7 +186,7 @@ class Problem:
     def rescale(self, nodes: Array, links: Array) -> None:
         """Take each state's scale from the present path, or from its data where it has some."""
         states = np.concatenate([nodes, links[:, :, -1]])
-        scale = np.sqrt(np.vecdot(states, states, axis=0) / len(states))
+        scale = np.sqrt(np.vecdot(states.T, states.T) / len(states))
         for state, observable in self.task.system.measured.items():
             if len(self.task.samples.groups[observable]) > 1:
                 scale[state] = self.task.samples.spreads[observable]

@@ -53,7 +53,8 @@ def search(task: Task, nodes: int | None, restarts: int, seed: int) -> Search:
     scores, best = [], None
     for outcome in _outcomes(task, nodes, restarts, seed):
         scores.append(outcome.log_likelihood)
-        best = outcome if best is None or _rank(outcome) > _rank(best) else best
+        # On a level ridge the earlier start stays: later ones stray further from the guess.
+        best = outcome if best is None or _rank(outcome) > _rank(best, _SAME) else best
         agreeing = sum(abs(score - best.log_likelihood) < _SAME for score in scores)
         if agreeing >= starts_needed(best):
             break
@@ -130,9 +131,9 @@ def _starts() -> Iterator[Start]:
         yield Start("all", (3.0, 100.0), scatter=1.5)
 
 
-def _rank(outcome: Outcome) -> tuple[float, bool]:
+def _rank(outcome: Outcome, lead: float = 0.0) -> tuple[float, bool]:
     """By likelihood; of two at one optimum, the converged; of two failures, the one that ran."""
-    bonus = _SAME * outcome.solution.converged
+    bonus = lead + 2 * _SAME * outcome.solution.converged
     return outcome.log_likelihood + bonus, outcome.solution.sweep is not None
 
 
