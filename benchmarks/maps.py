@@ -100,7 +100,8 @@ def loads():
         def prepare(n):
             model, y = nd.fit_map(henon(), 2, degree=2).model, henon(n)
             arguments = {"simulate": (n,), "forecast": (y, 20)}.get(name, (y,))
-            return lambda: getattr(model, name)(*arguments)
+            options = {"clip": True} if name == "simulate" else {}  # noise lets Hénon escape
+            return lambda: getattr(model, name)(*arguments, **options)
 
         return prepare
 

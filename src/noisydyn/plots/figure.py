@@ -5,6 +5,8 @@ import threading
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+import numpy as np
+
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
@@ -56,9 +58,16 @@ def figure(panels: Sequence[Panel], *, managed: bool = True) -> "Figure":
 
 def png(panels: Sequence[Panel]) -> bytes:
     """The panels as an image, whose size does not grow with the data."""
-    image = io.BytesIO()
-    figure(panels, managed=False).savefig(image, format="png", dpi=120, metadata={"Software": None})
-    return image.getvalue()
+    from matplotlib.backends.backend_agg import FigureCanvasAgg
+    from PIL import Image
+
+    canvas, file = FigureCanvasAgg(figure(panels, managed=False)), io.BytesIO()
+    canvas.figure.set_dpi(120)
+    canvas.draw()
+    picture = Image.fromarray(np.asarray(canvas.buffer_rgba())).convert("RGB")
+    # A palette takes a third of the room. This method keeps white exact.
+    picture.quantize(64, Image.Quantize.MAXCOVERAGE, dither=Image.Dither.NONE).save(file, "png")
+    return file.getvalue()
 
 
 def _rows(panels: Sequence[Panel]) -> list[list[int]]:
