@@ -105,13 +105,12 @@ def run_command(arguments, folder):
     caches = dict.fromkeys(["NUMBA_CACHE_DIR", "XDG_CACHE_HOME"], folder)
     caches["MPLCONFIGDIR"] = tempfile.gettempdir()  # the font cache is not ours to time
     shutil.rmtree(Path(folder, "out"), ignore_errors=True)  # or a batch would resume
-    quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
+    # The child reads its own peak: getrusage would give it this process's as well.
+    script = "from noisydyn.cli import main; main(); print(open('/proc/self/status').read())"
+    line = [sys.executable, "-c", script, *shlex.split(arguments)]
     begun = time.perf_counter()
-    line = [sys.executable, "-m", "noisydyn", *shlex.split(arguments)]
-    child = subprocess.Popen(line, cwd=folder, env=os.environ | caches, **quiet)
-    _, status, usage = os.wait4(child.pid, 0)
-    assert status == 0, arguments
-    return time.perf_counter() - begun, usage.ru_maxrss / 1024
+    run = subprocess.run(line, cwd=folder, env=os.environ | caches, capture_output=True, check=True)
+    return time.perf_counter() - begun, int(run.stdout.split(b"VmHWM:")[-1].split()[0]) / 1024
 
 
 def calibration(module, wanted, options):
