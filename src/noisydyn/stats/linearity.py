@@ -11,7 +11,7 @@ import numpy as np
 from scipy import fft
 
 from noisydyn.core.arrays import bridged
-from noisydyn.core.door import standardize
+from noisydyn.core.door import check_samples, standardize
 from noisydyn.core.errors import check_count
 from noisydyn.core.seeds import generator
 from noisydyn.core.stored import Stored
@@ -55,6 +55,7 @@ def linearity_test(y: Data, *, count: int = 149, seed: int = 0) -> Linearity:
     """Test a stationary record against ``count`` surrogates. 149 allow a p-value of 0.02."""
     values = gridded_values(y, FEWEST_SAMPLES)
     values = values[match_ends(values)]
+    check_samples(values)  # all that varied may have been at the ends
     rng = generator(seed)
     scores = normal_scores(values)
     known = ~np.isnan(scores)
