@@ -58,7 +58,9 @@ def test_the_profile_and_the_snrs_match_plain_least_squares():
 
     assert fit.snr.expar == pytest.approx(snr(x[2:], fit.residuals[2:]))
     early, x = nd.fit_expar(y[:402], 2, method="profile").model, y - y[:402].mean()
-    assert fit.snr.expar_held_out == pytest.approx(snr(x[402:], early.innovations(y)[0][402:]))
+    assert fit.snr.expar_held_out == pytest.approx(
+        snr(x[402:], early.prediction_errors(y)[0][402:])
+    )
     lags = np.column_stack([x[1:-1], x[:-2]])
     ar = np.linalg.lstsq(lags[:400], x[2:402])[0]
     assert fit.snr.ar_held_out == pytest.approx(snr(x[402:], x[402:] - lags[400:] @ ar))

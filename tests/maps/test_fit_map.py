@@ -132,7 +132,7 @@ def test_a_given_size_is_used(basis, size):
 
 
 def test_every_basis_predicts_new_data(fit):
-    errors, _ = fit.model.innovations(henon(1000, seed=1))
+    errors, _ = fit.model.prediction_errors(henon(1000, seed=1))
     assert np.nanstd(errors) < 0.16  # the series has 0.72, and a linear map leaves 0.65
     assert np.nanstd(errors) == pytest.approx(np.nanstd(fit.residuals), rel=0.12)
     assert fit.converged

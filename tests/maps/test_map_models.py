@@ -49,7 +49,7 @@ MODELS = [
 
 
 def test_the_fast_exponential_is_exact_to_rounding():
-    u = np.geomspace(1e-9, 1e6, 500)
+    u = np.geomspace(1e-9, kernels.FADED, 500)
     np.testing.assert_allclose([kernels.decay(each) for each in u], np.exp(-u), atol=2e-14, rtol=0)
 
 
@@ -65,9 +65,9 @@ def test_the_bank_is_the_shared_gaussian_filter(model):
     y = model.simulate(300)
     y[[50, 120, 121]] = np.nan
     run = model._filter(model._reduce(y), 3, keep=False)
-    errors, spreads = (each[3:] / model._frame[1] for each in model.innovations(y))
-    np.testing.assert_allclose(errors, run.errors[1:, 0], atol=1e-11)
-    np.testing.assert_allclose(spreads**2, run.variances[1:, 0], rtol=1e-9)
+    (errors, variances), unit = model.prediction_errors(y), model._frame[1]
+    np.testing.assert_allclose(errors[3:] / unit, run.errors[1:, 0], atol=1e-11)
+    np.testing.assert_allclose(variances[3:] / unit**2, run.variances[1:, 0], rtol=1e-9)
 
 
 @pytest.mark.parametrize("delay", [1, 2])

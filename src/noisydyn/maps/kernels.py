@@ -1,19 +1,26 @@
-"""The compiled core: a map's terms, its free runs, and its filter for many parameter sets at once.
+"""The compiled core: a map's free runs and its filter, eight paths or parameter sets at a time.
 
-Points are columns, and row i holds lag i + 1. Every inner loop runs along a row, so it vectorises.
+A lane is one parameter set: the weights, gamma, and the variances of the dynamical and the
+observation noise. The last axis of ``lanes``, ``mean``, ``root`` and ``work`` runs over eight.
 """
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from noisydyn.core.jit import jit
 from noisydyn.core.types import Array
+from noisydyn.filters.kalman_lanes import WIDTH, load, spread, store
+from noisydyn.maps.lanes import clip, sqrt
 
 POLYNOMIAL, RBF, SIGMOID, EXPAR = range(4)
 LONGEST_GAP = 2  # missing steps that the filter bridges; after more it starts afresh
-_REACH = math.sqrt(3)
+FADED = 48.0  # exp(−u) is zero to rounding from here on
+_REACH = math.sqrt(3)  # of the sigma points, in standard deviations
+_POINT, _TERMS, _SLOPES, _CARRIED = range(4)  # the rows of ``work``
+
+_piece = jit(_nrt=False, forceinline=True)
 
 
 class Form(NamedTuple):
@@ -29,92 +36,92 @@ class Form(NamedTuple):
     table: Array
 
 
-@jit(_nrt=False, forceinline=True)
-def decay(u: float) -> float:
-    """exp(−u) for u ≥ 0, to 1e-14. Unlike the library's, it vectorises."""
-    v = min(u, 48.0) * (-1 / 64)
-    e = 1 / 720 + v * (1 / 5040 + v * (1 / 40320 + v * (1 / 362880 + v * (1 / 3628800))))
-    e = 1 + v * (1 + v * (1 / 2 + v * (1 / 6 + v * (1 / 24 + v * (1 / 120 + v * e)))))
+def aligned(rows: int, columns: int) -> Array:
+    """A table of lanes, all zero. It begins at a cache line, so that no vector straddles two."""
+    cells = np.zeros((rows * columns + 1) * WIDTH)
+    first = -cells.ctypes.data // cells.itemsize % WIDTH
+    return cells[first : first - WIDTH].reshape(rows, columns, WIDTH)
+
+
+def workspace(form: Form) -> Array:
+    """The kernels' ``work``."""
+    return aligned(_CARRIED + 1, max(form.size, form.order))
+
+
+@_piece
+def decay(u: Any) -> Any:
+    """exp(−u) for a float or for lanes, up to ``FADED``. Unlike the library's, it vectorises."""
+    v = u * (-1 / 64)
+    e = (((v * (1 / 3628800) + 1 / 362880) * v + 1 / 40320) * v + 1 / 5040) * v + 1 / 720
+    e = (((((e * v + 1 / 120) * v + 1 / 24) * v + 1 / 6) * v + 1 / 2) * v + 1.0) * v + 1.0
     for _ in range(6):
-        e *= e
+        e = e * e
     return e
 
 
-@jit(_nrt=False)
-def fill_terms(form: Form, gammas: Array, points: Array, terms: Array) -> None:
-    """Write each term's value at each point. Only ExpAR reads ``gammas``, one for each point."""
-    order, count = form.order, points.shape[1]
+@_piece
+def _image(form: Form, lanes: Array, group: int, work: Array) -> Any:
+    """The map's value at the point in ``work``."""
+    order, table, far = form.order, form.table, spread(FADED)
     if form.kind == EXPAR:
-        _gated_lags(order, gammas, points, terms)
-        return
-    for m in range(count):
-        terms[0, m] = 1.0
+        first, total = load(work, _POINT, 0), spread(0.0)
+        gate = decay(clip(load(lanes, group, form.size) * first * first, spread(0.0), far))
+        factor, k = spread(1.0), 0
+        while k < form.size:  # the lags, and then the gated lags times each power of the first
+            part = spread(0.0)
+            for i in range(order):
+                part = part + load(lanes, group, k + i) * load(work, _POINT, i)
+            total, factor, k = total + factor * part, factor * first if k else gate, k + order
+        return total
+    total = load(lanes, group, 0)
     if form.kind == POLYNOMIAL:
+        store(work, _TERMS, 0, spread(1.0))
         for k in range(1, form.size):
-            term, parent, lag = (
-                terms[k],
-                terms[int(form.table[k, 0])],
-                points[int(form.table[k, 1])],
-            )
-            for m in range(count):
-                term[m] = parent[m] * lag[m]
-        return
+            term = load(work, _TERMS, int(table[k, 0])) * load(work, _POINT, int(table[k, 1]))
+            store(work, _TERMS, k, term)
+            total = total + load(lanes, group, k) * term
+        return total
     for i in range(order):
-        for m in range(count):
-            terms[1 + i, m] = points[i, m]
-    for k in range(len(form.table)):
-        _unit(form.kind, form.table[k], points, terms[1 + order + k])
+        total = total + load(lanes, group, 1 + i) * load(work, _POINT, i)
+    for k in range(len(table)):
+        u = spread(0.0)
+        for i in range(order):
+            lag = load(work, _POINT, i)
+            apart = lag - table[k, i]
+            u = u + (apart * apart if form.kind == RBF else lag * table[k, i])
+        u = u * table[k, order] if form.kind == RBF else (u + table[k, order]) * 2.0
+        unit = decay(clip(u, spread(-FADED), far))
+        if form.kind == SIGMOID:
+            unit = spread(2.0) / (unit + 1.0) - 1.0
+        total = total + load(lanes, group, 1 + order + k) * unit
+    return total
 
 
-@jit(_nrt=False)
-def _gated_lags(order: int, gammas: Array, points: Array, terms: Array) -> None:
-    gate = terms[0]  # until it takes the first lag
-    for m in range(len(gate)):
-        gate[m] = decay(gammas[m] * points[0, m] ** 2)
-    for k in range(order, len(terms)):
-        left, right = (gate, points[k - order]) if k < 2 * order else (terms[k - order], points[0])
-        for m in range(len(gate)):
-            terms[k, m] = left[m] * right[m]
-    for i in range(order):
-        for m in range(len(gate)):
-            terms[i, m] = points[i, m]
-
-
-@jit(_nrt=False)
-def _unit(kind: int, shape: Array, points: Array, term: Array) -> None:
-    last = shape[-1]
-    for m in range(len(term)):
-        term[m] = 0.0
-    for i in range(len(shape) - 1):
-        value = shape[i]
-        for m in range(len(term)):
-            term[m] += (points[i, m] - value) ** 2 if kind == RBF else points[i, m] * value
-    if kind == RBF:
-        for m in range(len(term)):
-            term[m] = decay(last * term[m])
-    else:
-        for m in range(len(term)):
-            small = decay(2 * abs(term[m] + last))
-            term[m] = math.copysign((1 - small) / (1 + small), term[m] + last)
-
-
-@jit
-def iterate(
-    form: Form, weights: Array, gamma: float, state: Array, x: Array, limits: Array
-) -> None:
+def iterate(form: Form, lane: Array, state: Array, x: Array, limits: Array) -> None:
     """Run a path from each column of ``state``. ``x`` holds the kicks, and gets the values."""
-    count = state.shape[1]
-    terms, gammas = np.empty((form.size, count)), np.full(count, gamma)
-    for t in range(len(x)):
-        fill_terms(form, gammas, state, terms)
-        for k in range(form.size):
-            for m in range(count):
-                x[t, m] += weights[k] * terms[k, m]
-        for i in range(form.order - 1, 0, -1):
-            for m in range(count):
-                state[i, m] = state[i - 1, m]
-        for m in range(count):
-            state[0, m] = x[t, m] = min(max(x[t, m], limits[0]), limits[1])
+    _iterate(form, lane.repeat(WIDTH).reshape(1, -1, WIDTH), limits, state, x, workspace(form))
+
+
+@jit(_nrt=False)
+def _iterate(form: Form, lanes: Array, limits: Array, state: Array, x: Array, work: Array) -> None:
+    order, count = state.shape
+    for first in range(0, count, WIDTH):
+        paths = range(min(count - first, WIDTH))
+        for i in range(order):
+            for b in paths:
+                work[_POINT, i, b] = state[i, first + b]
+        for t in range(len(x)):
+            for b in paths:
+                work[_SLOPES, 0, b] = x[t, first + b]
+            value = _image(form, lanes, 0, work) + load(work, _SLOPES, 0)
+            for i in range(order - 1, 0, -1):
+                store(work, _POINT, i, load(work, _POINT, i - 1))
+            store(work, _POINT, 0, clip(value, spread(limits[0]), spread(limits[1])))
+            for b in paths:
+                x[t, first + b] = work[_POINT, 0, b]
+        for i in range(order):
+            for b in paths:
+                state[i, first + b] = work[_POINT, i, b]
 
 
 @jit
@@ -142,137 +149,111 @@ def schedule(z: Array, order: int, delay: int) -> tuple[np.ndarray, np.ndarray]:
     return times[:count], fresh[:count]
 
 
-@jit
+@jit(_nrt=False)
 def filter_bank(
     form: Form, lanes: Array, limits: Array, z: Array, delay: int, times: Array, fresh: Array,
-    mean: Array, root: Array, errors: Array, variances: Array, bends: Array,
+    mean: Array, root: Array, work: Array, errors: Array, variances: Array, bends: Array,
 ) -> None:  # fmt: skip
-    """The unscented filter of ``filters.gaussian`` on a delay vector, for each column of ``lanes``.
+    """The unscented filter of ``filters.gaussian`` on a delay vector, for each group of lanes.
 
-    A lane holds the weights, gamma, and the variances of the dynamical and the observation noise.
     The state only shifts, so its Cholesky factor is carried along by rotations, in order² steps.
     ``bends`` gets the part of each variance that comes from the map's curvature.
     """
-    order, width = form.order, lanes.shape[1]
-    count = 2 * order + 1
-    points, terms = np.empty((order, count, width)), np.empty((form.size, count, width))
-    gammas, images = np.empty((count, width)), np.empty((count, width))
-    work = np.empty((order + 4, width))
-    flat_points, flat_terms = points.reshape(order, -1), terms.reshape(form.size, -1)
-    flat_gammas, process, noise = gammas.reshape(-1), lanes[-2], lanes[-1]
-    for s in range(count):
-        for b in range(width):
-            gammas[s, b] = lanes[-3, b]
+    order, low, high = form.order, spread(limits[0]), spread(limits[1])
     for row in range(len(times)):
-        if fresh[row]:
-            _restart(z, times[row], delay, noise, mean, root)
-        _spread(mean, root, points)
-        fill_terms(form, flat_gammas, flat_points, flat_terms)
-        _combine(lanes, terms, limits[0], limits[1], images)
-        _shift(images, process, mean, root, bends[row], work)
-        _correct(z[times[row]], noise, mean, root, errors[row], variances[row], work)
+        t = times[row]
+        for group in range(len(lanes)):
+            process, noise = load(lanes, group, form.size + 1), load(lanes, group, form.size + 2)
+            top = group * order  # the group's first row of ``root``
+            for i in range(order if fresh[row] else 0):
+                store(mean, group, i, spread(z[t - (i + 1) * delay]))
+                for j in range(i + 1):
+                    store(root, top + i, j, sqrt(noise) if i == j else spread(0.0))
+
+            # The mean's image, and then a pair of points along each column of the factor.
+            centre = above = predicted = bent = spread(0.0)
+            for point in range(2 * order + 1):
+                j, reach = max(point - 1, 0) // 2, _REACH * (point > 0) * (2 * (point % 2) - 1)
+                for i in range(order):
+                    store(work, _POINT, i, load(mean, group, i) + load(root, top + i, j) * reach)
+                image = clip(_image(form, lanes, group, work), low, high)
+                if point == 0:
+                    centre = predicted = image
+                elif point % 2:
+                    above = image
+                else:
+                    bend = (above + image - centre * 2.0) * (1 / 6)
+                    predicted, bent = predicted + bend, bent + bend * bend * 2.0
+                    store(work, _SLOPES, j, (above - image) * (0.5 / _REACH))
+
+            square = _rotate(order, bent + process, root, top, work)
+            error, variance = spread(z[t]) - predicted, square + noise
+            store(errors, row, group, error)
+            store(variances, row, group, variance)
+            store(bends, row, group, bent)
+
+            # Shift the state and observe its newest value, which only the first column reaches.
+            length, gain, shrink = sqrt(square), spread(0.0), spread(1.0)
+            if not math.isnan(z[t]):
+                gain, shrink = length * error / variance, sqrt(noise / variance)
+            for i in range(order - 1, -1, -1):
+                before = load(mean, group, i - 1) if i else predicted
+                column = load(work, _CARRIED, i - 1) if i else length
+                store(mean, group, i, before + column * gain)
+                store(root, top + i, 0, column * shrink)
 
 
-@jit(_nrt=False)
-def _restart(z: Array, t: int, delay: int, noise: Array, mean: Array, root: Array) -> None:
-    for i in range(len(mean)):
-        for b in range(len(noise)):
-            mean[i, b] = z[t - (i + 1) * delay]
-            for j in range(len(mean)):
-                root[i, j, b] = math.sqrt(noise[b]) if i == j else 0.0
+@_piece
+def _rotate(order: int, square: Any, root: Array, top: int, work: Array) -> Any:
+    """Put the slopes on top of the factor, and rotate it back to a triangle.
 
-
-@jit(_nrt=False)
-def _spread(mean: Array, root: Array, points: Array) -> None:
-    order, width = mean.shape
-    for i in range(order):
-        for b in range(width):
-            points[i, 0, b] = mean[i, b]
-        for j in range(order):
-            above, below = points[i, 1 + j], points[i, 1 + order + j]
-            for b in range(width):
-                centre, reach = mean[i, b], _REACH * root[i, j, b]
-                above[b], below[b] = centre + reach, centre - reach
-
-
-@jit(_nrt=False)
-def _combine(lanes: Array, terms: Array, low: float, high: float, images: Array) -> None:
-    size, count, width = terms.shape
-    for s in range(count):
-        image = images[s]
-        for b in range(width):
-            image[b] = 0.0
-        for k in range(0, size - 3, 4):  # four at a time, to spare loads and stores
-            for b in range(width):
-                first = lanes[k, b] * terms[k, s, b] + lanes[k + 1, b] * terms[k + 1, s, b]
-                rest = lanes[k + 2, b] * terms[k + 2, s, b] + lanes[k + 3, b] * terms[k + 3, s, b]
-                image[b] += first + rest
-        for k in range(size - size % 4, size):
-            for b in range(width):
-                image[b] += lanes[k, b] * terms[k, s, b]
-        for b in range(width):
-            image[b] = min(max(image[b], low), high)
-
-
-@jit(_nrt=False)
-def _shift(
-    images: Array, process: Array, mean: Array, root: Array, bent: Array, work: Array
-) -> None:
-    """Put the predicted value on top of the state, and rotate the factor back to a triangle."""
-    order, width = mean.shape
-    length, cos, sin = work[-1], work[-2], work[-3]
-    for i in range(order - 1, 0, -1):
-        for b in range(width):
-            mean[i, b], work[i - 1, b] = mean[i - 1, b], 0.0
-    for b in range(width):
-        mean[0, b], bent[b] = images[0, b], 0.0
-    for j in range(order):
-        for b in range(width):
-            bend = (images[1 + j, b] + images[1 + order + j, b] - 2 * images[0, b]) * (1 / 6)
-            mean[0, b] += bend
-            bent[b] += 2 * bend * bend
-    for b in range(width):
-        length[b] = math.sqrt(bent[b] + process[b] + 1e-200)  # so that no rotation is 0/0
+    ``square`` is the prediction's variance without the slopes, and the result is that with them.
+    The new first column is left in ``work``.
+    """
+    square = square + 1e-200  # so that no rotation is 0/0
+    before = sqrt(square)
     for j in range(order - 1, -1, -1):
-        above, below = images[1 + j], images[1 + order + j]
-        for b in range(width):
-            slope, before = (above[b] - below[b]) * (0.5 / _REACH), length[b]
-            after = math.sqrt(slope * slope + before * before)
-            inverse = 1 / after
-            length[b], cos[b], sin[b] = after, slope * inverse, before * inverse
+        slope = load(work, _SLOPES, j)
+        square = square + slope * slope
+        after = sqrt(square)
+        inverse = spread(1.0) / after
+        cos, sin, before = slope * inverse, before * inverse, after
+        store(work, _CARRIED, j, spread(0.0))
         for i in range(j, order - 1):
-            old, new, carried = root[i, j], root[i + 1, j + 1], work[i]
-            for b in range(width):
-                u, v, c, s = old[b], carried[b], cos[b], sin[b]
-                carried[b], new[b] = c * u + s * v, s * u - c * v
-    for i in range(order):
-        column = work[i - 1] if i else length
-        for b in range(width):
-            root[i, 0, b] = column[b]
+            old, carried = load(root, top + i, j), load(work, _CARRIED, i)
+            store(work, _CARRIED, i, cos * old + sin * carried)
+            store(root, top + i + 1, j + 1, sin * old - cos * carried)
+    return square
+
+
+def differences(errors: Array, variances: Array) -> tuple[Array, Array]:
+    """How each lane differs from the first: in two rows a sample whose Gram matrix is Harvey's
+    information, and in each sample's log-density."""
+    count, width = errors.shape
+    slopes, parts = np.empty((2 * count, width)), np.empty((count, width))
+    arrays = errors, variances, slopes, parts
+    _differences(*(each.reshape(-1, width // WIDTH, WIDTH) for each in arrays))
+    return slopes, parts
 
 
 @jit(_nrt=False)
-def _correct(
-    value: float, noise: Array, mean: Array, root: Array, error: Array, variance: Array, work: Array
-) -> None:
-    """Observe the newest value, which only the factor's first column reaches."""
-    gain, shrink = work[0], work[1]
-    for b in range(len(noise)):
-        error[b], variance[b] = value - mean[0, b], root[0, 0, b] ** 2 + noise[b]
-    if math.isnan(value):
-        return
-    for b in range(len(noise)):
-        inverse = 1 / variance[b]
-        gain[b], shrink[b] = root[0, 0, b] * error[b] * inverse, math.sqrt(noise[b] * inverse)
-    for i in range(len(mean)):
-        for b in range(len(noise)):
-            mean[i, b] += root[i, 0, b] * gain[b]
-            root[i, 0, b] *= shrink[b]
+def _differences(errors: Array, variances: Array, slopes: Array, parts: Array) -> None:
+    for row in range(len(errors)):
+        first, variance = errors[row, 0, 0], variances[row, 0, 0]
+        inverse = 1 / math.sqrt(variance)
+        z = first * inverse
+        for group in range(errors.shape[1]):
+            d_error = (load(errors, row, group) - first) * inverse
+            d_variance = (load(variances, row, group) - variance) * (inverse * inverse)
+            store(slopes, 2 * row, group, d_error)
+            store(slopes, 2 * row + 1, group, d_variance * math.sqrt(0.5))
+            store(parts, row, group, d_variance * ((z * z - 1) / 2) - d_error * z)
 
 
 def pack(form: Form, lane: Array, limits: Array) -> Array:
     """A map as the one vector that ``transition`` and ``observe`` take."""
-    return np.concatenate([[form.kind, *form.table.shape], limits, form.table.ravel(), lane])
+    header = [form.kind, *form.table.shape]
+    return np.concatenate([header, limits, form.table.ravel(), lane.repeat(WIDTH)])
 
 
 @jit
@@ -281,13 +262,15 @@ def transition(
 ) -> None:
     """A step of the delay vector, for ``filters.gaussian``."""
     (order, count), rows, columns = points.shape, int(packed[1]), int(packed[2])
-    table, lane = packed[5 : 5 + rows * columns], packed[5 + rows * columns :]
-    form = Form(int(packed[0]), order, len(lane) - 3, table.reshape(rows, columns))
+    table = packed[5 : 5 + rows * columns].reshape(rows, columns)
+    lanes = packed[5 + rows * columns :].reshape(1, -1, WIDTH)
+    form = Form(int(packed[0]), order, lanes.shape[1] - 3, table)
     for i in range(order):
         for m in range(count):
             moved[i, m] = points[i, m]
-    iterate(form, lane, lane[-3], moved, np.zeros((1, count)), packed[3:5])
-    noise[0, 0] = lane[-2]
+    work = np.zeros((_CARRIED + 1, max(form.size, order), WIDTH))
+    _iterate(form, lanes, packed[3:5], moved, np.zeros((1, count)), work)
+    noise[0, 0] = lanes[0, -2, 0]
 
 
 @jit

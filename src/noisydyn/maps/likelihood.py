@@ -8,10 +8,11 @@ from typing import Any
 
 import numpy as np
 
+from noisydyn.core.gaussian import log_density
 from noisydyn.core.types import Array
 from noisydyn.fitting.errors import covariance
 from noisydyn.fitting.optimize import Score, maximize
-from noisydyn.maps.kernels import EXPAR, LONGEST_GAP, iterate
+from noisydyn.maps.kernels import EXPAR, LONGEST_GAP, differences, iterate
 from noisydyn.maps.record import Record, terms, widened
 from noisydyn.maps.regression import Estimate
 
@@ -50,29 +51,28 @@ class Likelihood:
     def values(self, positions: Array) -> Array:
         """The log-likelihood at each column, up to a constant; -inf where the filter fails."""
         total, lanes = np.zeros(positions.shape[1]), self.lanes(positions)
-        for _, errors, variances, _ in self.record.innovations(
-            self.estimate.form, lanes, self.limits
-        ):
-            total -= (errors**2 / variances + np.log(variances)).sum(0) / 2
+        for block in self.record.prediction_errors(self.estimate.form, lanes, self.limits):
+            misfits = block.errors**2 / block.variances + np.log(block.variances)
+            total -= (np.ones(len(misfits)) @ misfits)[: len(total)] / 2
         return np.nan_to_num(total, nan=-np.inf)
 
     def score(self, x: Array) -> Score:
         """Value, gradient and Harvey's information."""
-        lanes = self.lanes(x[:, None] + _STEP * np.eye(len(x), len(x) + 1, 1))
-        value, gradient = -self.count * math.log(2 * math.pi) / 2, np.zeros(len(x))
+        lanes, own = (
+            self.lanes(x[:, None] + _STEP * np.eye(len(x), len(x) + 1, 1)),
+            slice(1, 1 + len(x)),
+        )
+        value, gradient, curvature = 0.0, np.zeros(len(x)), 0.0
         information, scatter = np.zeros((2, len(x), len(x)))
-        blocks, curvature = self.record.innovations(self.estimate.form, lanes, self.limits), 0.0
-        for _, errors, variances, bends in blocks:
+        for _, errors, variances, bends in self.record.prediction_errors(
+            self.estimate.form, lanes, self.limits
+        ):
+            slopes, parts = differences(errors, variances)
+            value += log_density(errors[:, 0], variances[:, 0]).sum()
             curvature += (bends[:, 0] / variances[:, 0]).sum()
-            scale = np.sqrt(variances[:, :1])
-            z = errors[:, :1] / scale
-            d_error = (errors[:, 1:] - errors[:, :1]) * (1 / (_STEP * scale))
-            d_variance = (variances[:, 1:] - variances[:, :1]) * (1 / (_STEP * scale**2))
-            parts = d_variance * ((z * z - 1) / 2) - d_error * z
-            value -= (z * z).sum() / 2 + np.log(scale).sum()
-            gradient += np.ones(len(z)) @ parts
-            information += d_error.T @ d_error + d_variance.T @ d_variance / 2
-            scatter += parts.T @ parts
+            gradient += (np.ones(len(parts)) @ parts)[own] / _STEP
+            information += (slopes.T @ slopes)[own, own] / _STEP**2
+            scatter += (parts.T @ parts)[own, own] / _STEP**2
         self.seen[x.tobytes()] = scatter, 1 + _DOUBT * curvature
         return value, gradient, information
 
@@ -123,7 +123,7 @@ class Likelihood:
         rows = rng.choice(known.rows, max(6 * min(self.count, _LONG), self.count) // _RUN + 10)
         state = known._replace(rows=rows).past(form.order)
         runs = math.sqrt(lane[-2]) * rng.standard_normal((_RUN + 30, len(rows)))
-        iterate(form, lane, lane[-3], state, runs, self.limits)
+        iterate(form, lane, state, runs, self.limits)
         runs = runs[20:, ((self.limits[0] < runs) & (runs < self.limits[1])).all(0)].T
         if len(runs) < len(rows) / 3:
             return None

@@ -71,17 +71,17 @@ class Map(Stored, ABC):
         self._run(state, following, _NO_LIMITS)
         return self._restore(following[0]) if values.ndim == 2 else self._restore(following).item()
 
-    def innovations(self, y: Data) -> tuple[Array, Array]:
-        """The one-step prediction errors and their standard deviations; NaN where there is none."""
-        z = self._reduce(as_values(y))
-        errors, spreads = self._innovations(z)
-        return errors * self._frame[1], spreads * self._frame[1]
+    def prediction_errors(self, y: Data) -> tuple[Array, Array]:
+        """The one-step prediction errors and their variances; NaN where there is none."""
+        errors, variances = self._prediction_errors(self._reduce(as_values(y)))
+        with np.errstate(over="ignore"):
+            return errors * self._frame[1], variances * np.square(self._frame[1])
 
     def log_densities(self, y: Data) -> Array:
         """Each sample's one-step predictive log-density; NaN where it is not scored."""
         self._check_noisy()
-        errors, spreads = self.innovations(y)
-        return log_density(errors / spreads, 1.0) - np.log(spreads)
+        errors, variances = self._prediction_errors(self._reduce(as_values(y)))
+        return log_density(errors, variances) - np.log(self._frame[1])
 
     def log_likelihood(self, y: Data) -> float:
         """The log-density of ``y``, given its first order·delay samples."""
@@ -123,11 +123,12 @@ class Map(Stored, ABC):
         lower, upper = self._restore(np.quantile(paths, [0.025, 0.975], axis=1))
         return Forecast(self._restore(paths.mean(1)), paths.std(1) * self._frame[1], lower, upper)
 
-    def _innovations(self, z: Array) -> tuple[Array, Array]:
+    def _prediction_errors(self, z: Array) -> tuple[Array, Array]:
         record, errors = Record.complete(z, self.order, self.delay), np.full(len(z), np.nan)
         for block in record.blocks(64):
             errors[block.rows] = block.targets - self._predict(block)
-        return errors, np.where(np.isnan(errors), np.nan, self.process_noise_std / self._frame[1])
+        variance = (self.process_noise_std / self._frame[1]) ** 2
+        return errors, np.where(np.isnan(errors), np.nan, variance)
 
     def _last_state(self, chain: Array) -> tuple[Array, Array, int]:
         """The latest known state's mean and root covariance, and the steps since then."""

@@ -48,7 +48,7 @@ class ParametricMap(Map):
                     result[begin - self.order : begin] = means[0, ::-1]
         return self._restore(smoothed)
 
-    @property
+    @cached_property
     def _lane(self) -> Array:
         _, weights, gamma = self._terms
         levels = np.array([self.process_noise_std, self.noise_std]) / self._frame[1]
@@ -59,17 +59,16 @@ class ParametricMap(Map):
         return weights @ terms(form, record.past(form.order), gamma)
 
     def _run(self, state: Array, x: Array, limits: Array) -> None:
-        kernels.iterate(*self._terms, state, x, limits)
+        kernels.iterate(self._terms[0], self._lane, state, x, limits)
 
-    def _innovations(self, z: Array) -> tuple[Array, Array]:
+    def _prediction_errors(self, z: Array) -> tuple[Array, Array]:
         if not self.noise_std:
-            return super()._innovations(z)
-        errors, spreads = np.full((2, len(z)), np.nan)
+            return super()._prediction_errors(z)
+        errors, variances = np.full((2, len(z)), np.nan)
         record = Record.filtered(z, self.order, self.delay)
-        blocks = record.innovations(self._terms[0], self._lane[:, None], self._guard(z))
-        for rows, error, variance, _ in blocks:
-            errors[rows], spreads[rows] = error[:, 0], np.sqrt(variance[:, 0])
-        return errors, spreads
+        for block in record.prediction_errors(self._terms[0], self._lane[:, None], self._guard(z)):
+            errors[block.rows], variances[block.rows] = block.errors[:, 0], block.variances[:, 0]
+        return errors, variances
 
     def _last_state(self, chain: Array) -> tuple[Array, Array, int]:
         if not self.noise_std:

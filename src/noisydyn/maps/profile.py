@@ -6,7 +6,7 @@ import numpy as np
 
 from noisydyn.core.jit import jit
 from noisydyn.core.types import Array
-from noisydyn.maps.kernels import Form, decay
+from noisydyn.maps.kernels import FADED, Form, decay
 from noisydyn.maps.likelihood import GAMMAS
 from noisydyn.maps.record import Record, terms
 
@@ -81,7 +81,7 @@ def _gated_sums(columns: Array, squares: Array, gammas: Array) -> Array:
         for g in range(len(gammas)):
             gamma = gammas[g]
             for t in range(len(near)):
-                gates[g, t] = decay(gamma * near[t])
+                gates[g, t] = decay(min(gamma * near[t], FADED))
         for i in range(size):
             source = columns[i, first : first + _CHUNK]
             for t in range(len(near)):

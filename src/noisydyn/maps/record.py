@@ -7,11 +7,22 @@ import numpy as np
 
 from noisydyn.core.arrays import value_range
 from noisydyn.core.types import Array
+from noisydyn.filters.kalman_lanes import WIDTH
 from noisydyn.maps import kernels
-from noisydyn.maps.kernels import Form
+from noisydyn.maps.kernels import EXPAR, FADED, POLYNOMIAL, RBF, Form
 
 EXCERPT = 20_000  # the samples on which a long record's model is chosen
 _CELLS = 2**20  # numbers in a block of work
+_FILTERED = 2048  # rows times groups of lanes in a block of the filter, which stays in the cache
+
+
+class Predictions(NamedTuple):
+    """The filter's results: a row for each of ``rows``, a column for each lane, and some spare."""
+
+    rows: np.ndarray
+    errors: Array
+    variances: Array
+    bends: Array  # the part of the variances that comes from the map's curvature
 
 
 class Record(NamedTuple):
@@ -71,29 +82,48 @@ class Record(NamedTuple):
         for first in range(0, len(self.rows), length):
             yield Record(self.z, self.delay, self.rows[first : first + length])
 
-    def innovations(self, form: Form, lanes: Array, limits: Array) -> Iterator[tuple[Array, ...]]:
-        """Blocks of rows, with the filter's errors, variances and bends, a column for each lane."""
+    def prediction_errors(self, form: Form, lanes: Array, limits: Array) -> Iterator[Predictions]:
+        """The filter's results for each column of ``lanes``, block by block."""
         times, fresh = kernels.schedule(self.z, form.order, self.delay)
         scored = np.zeros(len(self.z), bool)
         scored[self.rows] = True
-        count = lanes.shape[1]
-        width = count + -count % 8  # whole vector registers
-        padded = lanes.take(np.arange(width), axis=1, mode="wrap")
-        state = np.zeros((form.order, width)), np.zeros((form.order, form.order, width))
-        length = _CELLS // 32 // width
+        groups, order = -(-lanes.shape[1] // WIDTH), form.order
+        padded = lanes.take(np.arange(groups * WIDTH).reshape(groups, WIDTH), axis=1, mode="wrap")
+        model = form, padded.transpose(1, 0, 2).copy(), limits
+        mean, root = kernels.aligned(groups, order), kernels.aligned(groups * order, order)
+        work, length = kernels.workspace(form), _FILTERED // groups + 1
         for first in range(0, len(times), length):
             visits = times[first : first + length], fresh[first : first + length]
-            results = np.empty((3, len(visits[0]), width))
-            kernels.filter_bank(form, padded, limits, self.z, self.delay, *visits, *state, *results)
+            results = np.empty((3, len(visits[0]), groups, WIDTH))
+            kernels.filter_bank(*model, self.z, self.delay, *visits, mean, root, work, *results)
             kept = scored[visits[0]]
             results = results if kept.all() else results.compress(kept, axis=1)
-            yield visits[0][kept], *results[:, :, :count]
+            yield Predictions(visits[0][kept], *results.reshape(3, -1, groups * WIDTH))
 
 
 def terms(form: Form, points: Array, gamma: float = 0.0, out: Array | None = None) -> Array:
-    """The value of each term (a row) at each point (a column)."""
-    values = np.empty((form.size, points.shape[1])) if out is None else out
-    kernels.fill_terms(form, np.full(points.shape[1], gamma), points, values)
+    """The value of each term (a row) at each point (a column), whose row i holds lag i + 1."""
+    values, order = np.empty((form.size, points.shape[1])) if out is None else out, form.order
+    if form.kind == EXPAR:
+        values[:order], factor = points, np.exp(np.maximum(-gamma * points[0] ** 2, -FADED))
+        for k in range(order, form.size, order):
+            np.multiply(values[k - order : k], factor, out=values[k : k + order])
+            factor = points[0]
+        return values
+    values[0] = 1.0
+    if form.kind == POLYNOMIAL:
+        for term, (parent, lag) in zip(
+            values[1:], form.table[1:].astype(int).tolist(), strict=True
+        ):
+            np.multiply(values[parent], points[lag], out=term)
+        return values
+    values[1 : 1 + order] = points
+    vectors, numbers = form.table[:, :-1], form.table[:, -1:]
+    if form.kind == RBF:
+        squares = (vectors**2).sum(1)[:, None] - 2 * vectors @ points + (points**2).sum(0)
+        np.exp(np.maximum(-numbers * squares, -FADED), out=values[1 + order :])
+    else:
+        np.tanh(vectors @ points + numbers, out=values[1 + order :])
     return values
 
 

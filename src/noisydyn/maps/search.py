@@ -111,7 +111,7 @@ class Basis(ABC):
         if not estimate.noise:
             fitted = estimate.weights @ terms(form, record.past(form.order), estimate.gamma)
             return record.targets - fitted, np.array(estimate.process)
-        blocks = record.innovations(form, estimate.lane[:, None], widened(record.z))
+        blocks = record.prediction_errors(form, estimate.lane[:, None], widened(record.z))
         rows, errors, variances, _ = (np.concatenate(each) for each in zip(*blocks, strict=True))
         return errors[rows.argsort(), 0], variances[rows.argsort(), 0]
 
