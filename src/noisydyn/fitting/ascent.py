@@ -12,9 +12,9 @@ import numpy as np
 from noisydyn.core.jit import jit
 from noisydyn.core.types import Array
 from noisydyn.fitting.optimize import Score
+from noisydyn.fitting.quadratic import bounded_step
 
 _TOLERANCE = 5e-4  # log-likelihood left to gain: a thirtieth of a standard error
-_RIDGE = 1e-3  # keeps steps bounded in directions that the data don't determine
 _WIDEST = 1.5  # the largest step in any parameter
 _SECANTS = 4
 _NEAR = 2.0  # a step that gains less log-likelihood than this measures the local curvature
@@ -62,7 +62,8 @@ class Ascent:
 
     def newton(self, lower: Array, upper: Array, radius: float = math.inf) -> tuple[Array, float]:
         """The best step by the quadratic model, and what it would gain."""
-        return _bounded_step(self.gradient, self._curvature, lower - self.x, upper - self.x, radius)
+        room = lower - self.x, upper - self.x
+        return bounded_step(self.gradient, self._curvature, *room, 1e-10, radius)
 
     def _move(self, x: Array, value: float, gradient: Array, information: Array) -> None:
         self.x, self.gradient, self.information = x, gradient, information
@@ -97,60 +98,3 @@ def _correct(curvature: Array, secants: Array) -> None:
                 curvature[i, j] += (
                     change[i] * change[j] / found - expected[i] * expected[j] / assumed
                 )
-
-
-@jit
-def _bounded_step(
-    gradient: Array, curvature: Array, low: Array, high: Array, radius: float
-) -> tuple[Array, float]:
-    """Maximise the quadratic model in a box, with a ridge that keeps the step within ``radius``."""
-    size, ridge = len(gradient), _RIDGE
-    step, held, work = np.empty(size), np.empty(size, np.bool_), np.empty((size, size + 1))
-    gain = math.nan
-    for _ in range(40):
-        for i in range(size):
-            step[i] = 0.0
-            held[i] = (low[i] >= 0 and gradient[i] <= 0) or (high[i] <= 0 and gradient[i] >= 0)
-        while True:  # walk towards the optimum, and hold the first parameter that meets a bound
-            _solve(gradient, curvature, ridge, step, held, work)
-            part, first = 1.0, -1
-            for i in range(size):
-                target = min(max(work[i, size], low[i]), high[i])
-                if not held[i] and target != work[i, size]:
-                    reach = (target - step[i]) / (work[i, size] - step[i])
-                    part, first = (reach, i) if reach < part else (part, first)
-            for i in range(size):
-                step[i] += part * (work[i, size] - step[i])
-            if first < 0:
-                break
-            held[first] = True
-        gain, widest = 0.0, 0.0
-        for i in range(size):
-            gain += gradient[i] * step[i]
-            widest = max(widest, abs(step[i]))
-            for j in range(size):
-                gain -= step[i] * curvature[i, j] * step[j] / 2
-        if widest <= radius:
-            break
-        ridge *= min(max(widest / radius, 3.0), 30.0)
-    return step, gain
-
-
-@jit
-def _solve(
-    gradient: Array, curvature: Array, ridge: float, step: Array, held: np.ndarray, work: Array
-) -> None:
-    """The Newton step, with ``held`` parts as in ``step``, into the last column of ``work``."""
-    size = len(step)
-    for i in range(size):
-        work[i, size] = step[i] if held[i] else gradient[i]
-        for j in range(size):
-            work[i, j] = 0.0 if held[i] else curvature[i, j]
-        work[i, i] = 1.0 if held[i] else curvature[i, i] * (1 + 1e-10) + ridge
-    for i in range(size):
-        for k in range(size):
-            factor = 0.0 if k == i else work[k, i] / work[i, i]
-            for j in range(i, size + 1):
-                work[k, j] -= factor * work[i, j]
-    for i in range(size):
-        work[i, size] /= work[i, i]

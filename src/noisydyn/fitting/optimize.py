@@ -3,14 +3,13 @@
 A search that races many starts, and resumes the best, takes ``ascent.Ascent`` instead.
 """
 
-import math
 from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 
-from noisydyn.core.jit import jit
 from noisydyn.core.types import Array
+from noisydyn.fitting.quadratic import bounded_step
 
 # The log-likelihood, its gradient, and a positive semi-definite information matrix.
 Score = tuple[float, Array, Array]
@@ -47,14 +46,13 @@ def maximize(
     damping, iteration = 1e-3, 0
     while iteration < iterations and damping < 1e12 and _is_finite(value, gradient, information):
         gradient, information = np.ascontiguousarray(gradient), np.ascontiguousarray(information)
-        room = lower - x, upper - x
-        newton = _step(gradient, information, 1e-9, *room)
-        if gradient @ newton - newton @ information @ newton / 2 < tolerance:
+        model = gradient, information, lower - x, upper - x
+        if bounded_step(*model, 1e-9, np.inf)[1] < tolerance:
             return Optimum(x, value, information, True, iteration)
         iteration += 1
-        trial = np.clip(x + _step(gradient, information, damping, *room), lower, upper)
-        step, scored = trial - x, score(trial)
-        promised = gradient @ step - step @ information @ step / 2
+        step, promised = bounded_step(*model, damping, np.inf)
+        trial = np.minimum(np.maximum(x + step, lower), upper)
+        scored = score(trial)
         if _is_finite(*scored) and scored[0] > value:
             ratio = min(float((scored[0] - value) / promised), 1.0) if promised > 0 else 0.5
             damping *= max(0.1, 1 - (2 * ratio - 1) ** 3)
@@ -62,65 +60,6 @@ def maximize(
         else:
             damping = max(5 * damping, 1e-3)
     return Optimum(x, value, information, False, iteration)
-
-
-@jit
-def _step(gradient: Array, information: Array, damping: float, low: Array, high: Array) -> Array:
-    """The damped Newton step between ``low`` and ``high``, by an active-set method.
-
-    One unit of damping is added so that flat directions stay bounded.
-    """
-    size = len(gradient)
-    matrix, pull, step, held = information.copy(), gradient.copy(), np.zeros(size), np.zeros(size)
-    for i in range(size):
-        matrix[i, i] += damping * (matrix[i, i] + 1) + 1e-3
-        held[i] = (low[i] >= 0 and pull[i] <= 0) or (high[i] <= 0 and pull[i] >= 0)
-    for _ in range(3 * size):
-        move, share, changed = _solve_free(matrix, pull, held), 1.0, -1
-        for i in range(size):
-            room = (low[i] if move[i] < 0 else high[i]) - step[i]
-            if move[i] != 0 and room / move[i] < share:
-                share, changed = room / move[i], i
-        for i in range(size):
-            step[i] += share * move[i]
-            for j in range(size):
-                pull[j] -= matrix[i, j] * share * move[i]
-        if changed >= 0:
-            step[changed] = low[changed] if move[changed] < 0 else high[changed]
-        for i in range(size if changed < 0 else 0):  # free one that is pulled off its bound
-            if held[i] and (step[i] < high[i] if pull[i] > 0 else step[i] > low[i]) and pull[i]:
-                changed = i
-        if changed < 0:
-            break
-        held[changed] = 1 - held[changed]
-    return step
-
-
-@jit
-def _solve_free(matrix: Array, right: Array, held: Array) -> Array:
-    """Solve for the variables that are not held, by Cholesky's method."""
-    size = len(right)
-    root, x = np.zeros((size, size)), np.zeros(size)
-    for i in range(size):
-        if held[i]:
-            continue
-        for j in range(i + 1):
-            if not held[j]:
-                rest = matrix[i, j]
-                for k in range(j):
-                    rest -= root[i, k] * root[j, k]
-                rounding = 1e-14 * matrix[i, i]
-                root[i, j] = rest / root[j, j] if j < i else math.sqrt(max(rest, rounding))
-        x[i] = right[i]
-        for k in range(i):
-            x[i] -= root[i, k] * x[k]
-        x[i] /= root[i, i]
-    for i in range(size - 1, -1, -1):
-        if not held[i]:
-            x[i] /= root[i, i]
-            for k in range(i):
-                x[k] -= root[i, k] * x[i]
-    return x
 
 
 def _is_finite(value: float, gradient: Array, information: Array) -> bool:
