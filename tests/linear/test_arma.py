@@ -9,6 +9,7 @@ from statsmodels.tsa.arima.model import ARIMA
 
 import noisydyn as nd
 from benchmarks.linear import SAMPLES, is_right, oscillator
+from noisydyn.linear.arma_model import from_reflections
 
 TRUTH = nd.linear.ARMA([1.2, -0.5], [0.4], 4.0, mean=3)
 Y = TRUTH.simulate(600)
@@ -38,6 +39,16 @@ def test_filtered_data_keep_their_precision(order):
     plain = signal.lfilter(np.append(1, -fit.model.ar), 1, y - fit.model.mean)
     assert np.std((fit.residuals - plain)[fit.order :]) < 0.01 * fit.params["process_noise_std"]
     assert sum(mode.rms**2 for mode in fit.modes) == pytest.approx(y.var(), rel=1e-3)
+
+
+@given(st.integers(3, 12), st.integers(1, 300), st.floats(0, 0.5), st.integers(0, 2**16))
+def test_an_autoregression_predicts_as_its_kalman_filter_does(order, n, missing, seed):
+    rng = np.random.default_rng(seed)
+    model = nd.linear.ARMA(from_reflections(rng.uniform(-0.7, 0.7, order)), (), 4.0, mean=3)
+    y = np.where(rng.random(n) < missing**2, np.nan, model.simulate(n, seed=seed))
+    kalman = model.state_space
+    np.testing.assert_allclose(model.prediction_errors(y), kalman.prediction_errors(y), atol=1e-7)
+    assert model.log_likelihood(y) == pytest.approx(kalman.log_likelihood(y))
 
 
 def test_too_many_gaps_for_the_order_are_refused():

@@ -6,6 +6,7 @@ own gaps, and no matrix is inverted.
 """
 
 import math
+from enum import IntEnum
 from typing import NamedTuple
 
 import numpy as np
@@ -25,6 +26,15 @@ class Plant(NamedTuple):
     C: Array
     R: Array
     P: Array
+
+
+class Keep(IntEnum):
+    """What a pass records for each sample. Each level includes those before it."""
+
+    NOTHING = 0
+    ERRORS = 1  # with their variances
+    GAINS = 2
+    COVARIANCES = 3
 
 
 class Filtered(NamedTuple):
@@ -52,18 +62,14 @@ def with_noise_states(A: Array, Q: Array, C: Array, R: Array, P: Array) -> Plant
     )
 
 
-def kalman_filter(plant: Plant, y: Array, mean: Array, keep: int = 0) -> Filtered:
-    """Filter ``y − mean``, which has a column per channel.
-
-    ``keep`` says what to record: 0 nothing per sample, 1 the errors and their variances, 2 the
-    gains too, and 3 the covariances as well.
-    """
+def kalman_filter(plant: Plant, y: Array, mean: Array, keep: Keep = Keep.NOTHING) -> Filtered:
+    """Filter ``y − mean``, which has a column per channel."""
     count, (channels, order) = len(y), plant.C.shape
-    errors, variances = (np.empty((count * (keep > 0), channels)) for _ in range(2))
+    errors, variances = (np.empty((count * (keep >= Keep.ERRORS), channels)) for _ in range(2))
     # Only the rows that are written take up memory.
-    gains = np.empty((count * (keep > 1), channels, order))
-    covariances = np.empty((count * (keep > 2), order, order))
-    rows = np.empty(count * (keep > 1), np.int64)
+    gains = np.empty((count * (keep >= Keep.GAINS), channels, order))
+    covariances = np.empty((count * (keep >= Keep.COVARIANCES), order, order))
+    rows = np.empty(len(gains), np.int64)
     x, P, total, row = np.zeros(order), plant.P.copy(), 0.0, 0
     for start in range(0, count, BLOCK):
         part = slice(start, start + BLOCK)

@@ -24,7 +24,7 @@ class Moments(NamedTuple):
 def moments(plant: kalman.Plant, y: Array) -> Moments:
     """The moments for centred ``y``, which has a column per channel."""
     channels, order = plant.C.shape
-    run = kalman.kalman_filter(plant, y, np.zeros(channels), keep=3)
+    run = kalman.kalman_filter(plant, y, np.zeros(channels), kalman.Keep.COVARIANCES)
     x = kalman.smoothed(plant, kalman.whitened_twice(plant, run), np.eye(order))
     sums = np.zeros((4 + channels, order, order))
     _sum_covariances(plant.A, plant.C, run.variances, run.gains, run.covariances, run.rows, sums)

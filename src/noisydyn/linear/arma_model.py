@@ -6,8 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from noisydyn.core.arrays import as_floats
+from noisydyn.core.arrays import as_floats, as_values
 from noisydyn.core.errors import InputError, check_positive
+from noisydyn.core.gaussian import log_density
 from noisydyn.core.stored import Stored
 from noisydyn.core.types import Array, Data
 from noisydyn.fitting.errors import neighbours
@@ -58,15 +59,28 @@ class ARMA(Stored):
 
     def log_likelihood(self, y: Data) -> float:
         """The exact log-density of the valid samples."""
+        if self._is_long_autoregression:
+            return float(np.nansum(self.log_densities(y)))
         return self.state_space.log_likelihood(y)
 
     def log_densities(self, y: Data) -> Array:
         """Each sample's term of the log-likelihood; NaN at gaps."""
-        return self.state_space.log_densities(y)
+        return log_density(*self.prediction_errors(y))
 
     def prediction_errors(self, y: Data) -> tuple[Array, Array]:
         """Each sample's one-step prediction error and its variance."""
-        return self.state_space.prediction_errors(y)
+        if not self._is_long_autoregression:
+            return self.state_space.prediction_errors(y)
+        # A complete past fixes an autoregression's state, so only the samples without one need
+        # the Kalman filter, and it needs only the ``order`` samples before those.
+        values, order = as_values(y), len(self.ar)
+        errors = np.convolve(values - self.mean, np.append(1, -self.ar))[: len(values)]
+        variances, unsure = np.full(len(values), self.variance), np.isnan(errors)
+        unsure[:order] = True
+        needed = np.convolve(unsure, np.ones(order + 1))[order:] > 0
+        exact = self.state_space.prediction_errors(values[needed])
+        errors[unsure], variances[unsure] = (each[unsure[needed]] for each in exact)
+        return errors, variances
 
     def smooth(self, y: Data) -> Array:
         """``y`` with its gaps filled."""
@@ -85,6 +99,11 @@ class ARMA(Stored):
         delay = np.exp(-2j * np.pi * np.asarray(frequencies, float) / self.fs)
         transfer = np.polyval([*self.ma[::-1], 1], delay) / np.polyval([*-self.ar[::-1], 1], delay)
         return 2 * self.variance / self.fs * np.abs(transfer) ** 2
+
+    @property
+    def _is_long_autoregression(self) -> bool:
+        """Whether a convolution beats the Kalman filter, whose cost grows as the order squared."""
+        return len(self.ar) > 2 and not len(self.ma)
 
 
 def lattice(ar: Array, ma: Array, variance: Array) -> tuple[Array, Array, Array]:

@@ -13,6 +13,7 @@ from noisydyn.core.seeds import generator
 from noisydyn.core.stored import Stored
 from noisydyn.core.types import Array, Data
 from noisydyn.filters import kalman
+from noisydyn.filters.kalman import Keep
 from noisydyn.fitting.forecast import LONGEST_RUN, Forecast
 from noisydyn.linear.arguments import (
     as_columns,
@@ -108,14 +109,14 @@ class StateSpace(Stored):
 
     def log_likelihood(self, y: Data, *, inputs: Data = None) -> float:
         """The exact log-density of the valid samples."""
-        return self._filter(self._columns(y), inputs, keep=0)[1].log_likelihood
+        return self._filter(self._columns(y), inputs, Keep.NOTHING)[1].log_likelihood
 
     def prediction_errors(self, y: Data, *, inputs: Data = None) -> tuple[Array, Array]:
         """Each sample's one-step prediction error and its variance, like ``y``.
 
         A channel's prediction also uses the channels before it at the same time.
         """
-        run = self._filter(self._columns(y), inputs, keep=1)[1]
+        run = self._filter(self._columns(y), inputs, Keep.ERRORS)[1]
         return self._like_y(run.errors), self._like_y(run.variances)
 
     def log_densities(self, y: Data, *, inputs: Data = None) -> Array:
@@ -125,7 +126,7 @@ class StateSpace(Stored):
     def smooth(self, y: Data, *, inputs: Data = None) -> Array:
         """The signal without observation noise, given all of ``y``. Gaps are filled."""
         values = self._columns(y)
-        plant, run = self._filter(values, inputs, keep=2)
+        plant, run = self._filter(values, inputs, Keep.GAINS)
         weights = kalman.whitened_twice(plant, run)
         del run
         if not np.isnan(values).any():
@@ -138,7 +139,7 @@ class StateSpace(Stored):
 
     def components(self, y: Data) -> Array:
         """Each mode's part of the smoothed signal: an array like ``y`` for each of ``modes``."""
-        plant, run = self._filter(self._columns(y), None, keep=2)
+        plant, run = self._filter(self._columns(y), None, Keep.GAINS)
         weights = kalman.whitened_twice(plant, run)
         states = kalman.smoothed(plant, weights, np.eye(self.order, len(plant.A)))
         views = (self.C @ projection(self.A, mode, self.fs) for mode in self.modes)
@@ -149,7 +150,7 @@ class StateSpace(Stored):
         values, steps = self._columns(y), check_count("steps", steps, high=LONGEST_RUN)
         driven = self._response(inputs, len(values) + steps)
         known = None if inputs is None else self._inputs(inputs)[: len(values)]
-        run = self._filter(values, known, keep=0)[1]
+        run = self._filter(values, known, Keep.NOTHING)[1]
         state, P = run.state[: self.order], run.covariance[: self.order, : self.order]
         # The variance falls short of the stationary one by what the data still tell.
         told, views = self.state_covariance - P, self.C[None]
@@ -188,7 +189,7 @@ class StateSpace(Stored):
         return density.reshape(given.shape + density.shape[1:])
 
     def _filter(
-        self, values: Array, inputs: Data, keep: int
+        self, values: Array, inputs: Data, keep: Keep
     ) -> tuple[kalman.Plant, kalman.Filtered]:
         P = self.state_covariance
         if inputs is not None or self.B is not None:

@@ -160,7 +160,7 @@ class Search:
         residuals = self._coefficients
         if point.layout.order or point.layout.inputs:
             plant, y = self.undriven(point)
-            run = kalman.kalman_filter(plant, y, np.zeros(y.shape[1]), keep=1)
+            run = kalman.kalman_filter(plant, y, np.zeros(y.shape[1]), kalman.Keep.ERRORS)
             # Without any noise, rounding can leave a variance below zero.
             variances = np.where(run.variances > 0, run.variances, np.nan)
             residuals = starts.fourier(run.errors / np.sqrt(variances))
