@@ -95,6 +95,7 @@ def false_alarm(seed, exponent, seconds, through_filter):
 def studies():
     names = ["frequency", "relaxation time", "RMS", "noise"]
     expect = {f"{name} covered": COVERS for name in names} | {"one oscillation": (0.95, 1)}
+    expect["whiteness rejected"] = (0, 0.1)
     for case, settings in {
         "Timmer's oscillator": {},
         "short: 1,000 samples": {"n": 1000, "period": 15, "time": 30},
@@ -108,6 +109,7 @@ def studies():
         "clinical filter": {"spoil": filtered},
         "clinical filter, then holes": {"spoil": lambda y, rng: holes(filtered(y, rng), rng)},
         "mains, trend and dropouts": {"spoil": lambda y, rng: dropouts(hum_and_trend(y, rng), rng)},
+        "mains, trend and holes": {"spoil": lambda y, rng: holes(hum_and_trend(y, rng), rng)},
         "three axes": {"spoil": three_axes},
     }.items():
         yield Study(case, partial(recovery, **settings), expect)

@@ -7,7 +7,7 @@ from scipy import linalg
 import noisydyn as nd
 from benchmarks.linear import PERIOD, RELAXATION, oscillator, two_oscillators
 from noisydyn.linear.modes import arrange, describe
-from noisydyn.linear.wander import is_wandering
+from noisydyn.linear.wander import mark_wandering
 
 
 def mode(frequency, rms=1.0, time=2.0, **more):
@@ -68,11 +68,11 @@ def test_wandering_is_told_from_damping():
     damped, wandering = [], []
     for seed in range(40):
         model = oscillator()
-        damped.append(is_wandering(model.simulate(8000, seed=seed), model.modes[0], 1))
+        damped.append(mark_wandering(model.modes, model.simulate(8000, seed=seed), 1)[0].wandering)
         steps = 2 * np.pi / PERIOD + np.random.default_rng(seed).normal(
             0, (2 / RELAXATION) ** 0.5, 8000
         )
-        wandering.append(is_wandering(np.cos(steps.cumsum()), model.modes[0], 1))
+        wandering.append(mark_wandering(model.modes, np.cos(steps.cumsum()), 1)[0].wandering)
     assert sum(damped) <= 3
     assert sum(wandering) >= 38
 

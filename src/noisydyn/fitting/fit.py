@@ -5,7 +5,7 @@ from abc import abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, ClassVar, Generic, NoReturn, TypeVar
+from typing import Any, ClassVar, Generic, NoReturn, Self, TypeVar
 
 import numpy as np
 
@@ -62,6 +62,11 @@ class Fit(Stored, Reportable, Generic[M]):
             object.__setattr__(self, name, FrozenDict(numbers))
         object.__setattr__(self, "options", FrozenDict(self.options))
         object.__setattr__(self, "converged", bool(self.converged))
+
+    def _remember(self, **computed: Any) -> Self:
+        """Fill cached properties that the estimator has worked out already."""
+        vars(self).update(computed)
+        return self
 
     @property
     def signal(self) -> Signal:
@@ -164,9 +169,8 @@ class Fit(Stored, Reportable, Generic[M]):
         ]
         shown = []
         if said:
-            cumulative = self._cumulative_periodogram
             shown = [
-                panels.whiteness(cumulative, checks.flatness(cumulative).critical),
+                panels.whiteness(self._cumulative_periodogram, self._whiteness.critical),
                 panels.quantiles(*checks.normal_quantiles(self.standardized_residuals)),
             ]
         return Section("Does the model fit?", said, [scores], shown)
@@ -187,9 +191,13 @@ class Fit(Stored, Reportable, Generic[M]):
     def _cumulative_periodogram(self) -> Array:
         return checks.cumulative_periodogram(self.standardized_residuals.T)
 
+    @property
+    def _whiteness(self) -> checks.Whiteness:
+        return checks.flatness(self._cumulative_periodogram)
+
     def _diagnostics(self) -> dict[str, float]:
         return {
-            "whiteness_p": checks.flatness(self._cumulative_periodogram).p,
+            "whiteness_p": self._whiteness.p,
             "normality_p": checks.normality_p(self.standardized_residuals),
         }
 

@@ -118,7 +118,8 @@ class FilterFit(ModalFit[M]):
         title = f"Spectrum of {signal.name}" if len(self.signals) > 1 else "Spectrum"
 
         def draw(axes: "Axes") -> None:
-            frequencies, density = spectra.periodogram(signal.values, signal.rate, taper=0.1)
+            values = signal.values[: spectra.quick_length(len(signal))]
+            frequencies, density = spectra.periodogram(values, signal.rate, taper=0.1)
             grid = np.linspace(frequencies[0], frequencies[-1], _CURVE_POINTS)
             grid = np.union1d(grid, [mode.frequency or grid[0] for mode in self.modes])
             curve = self.model.spectrum(grid).reshape(len(grid), -1)[:, channel]

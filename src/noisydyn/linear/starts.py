@@ -13,7 +13,7 @@ import numpy as np
 from noisydyn.core.types import Array
 from noisydyn.filters import kalman
 from noisydyn.linear.sections import Layout, pair_parameters, root_parameters, roots_of
-from noisydyn.stats.spectra import cosine_taper
+from noisydyn.stats.spectra import cosine_taper, quick_length
 
 _INSIDE = 0.99  # a zero on the unit circle feels no pull from the likelihood
 
@@ -36,6 +36,7 @@ class Bump(NamedTuple):
 
 def fourier(columns: Array, taper: float = 0.1) -> np.ndarray:
     """Fourier coefficients above zero frequency, whose mean square is the columns' variance."""
+    columns = columns[: quick_length(len(columns))]
     valid = ~np.isnan(columns)
     window = cosine_taper(len(columns), taper)[:, None] * valid
     tapered = np.where(valid, columns, 0.0) * window

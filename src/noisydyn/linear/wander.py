@@ -6,11 +6,13 @@ memory. A rhythm that wanders keeps its amplitude, or stays fast or slow for a w
 
 from collections.abc import Iterable
 from dataclasses import replace
+from functools import cached_property
 
 import numpy as np
 
 from noisydyn.core.types import Array
 from noisydyn.linear.modes import Mode, arrange
+from noisydyn.stats.spectra import quick_length
 
 _CRITICAL = 2.33  # each of the two one-sided tests is at 1%
 _LONGEST = 2**20  # more samples add no power that matters
@@ -18,35 +20,43 @@ _LONGEST = 2**20  # more samples add no power that matters
 
 def mark_wandering(modes: Iterable[Mode], values: Array, fs: float) -> tuple[Mode, ...]:
     """The modes, flagged and arranged. ``values`` is one channel, or has a column for each."""
-    return arrange(replace(mode, wandering=is_wandering(values, mode, fs)) for mode in modes)
+    data = _Bands(values, fs)
+    return arrange(replace(m, wandering=m.wandering or data.is_wandering(m)) for m in modes)
 
 
-def is_wandering(values: Array, mode: Mode, fs: float) -> bool:
-    """Whether the data near the mode's frequency speak against plain damping."""
-    values = values[:_LONGEST]
-    lifetimes = len(values) / fs / mode.relaxation_time if mode.sharp else 0
-    if lifetimes < 4:  # the peak is too broad to isolate, or has no width to explain
-        return False
-    if values.ndim == 2:
-        values = values @ (mode.direction or np.ones(values.shape[1]))
-    centre = mode.frequency * len(values) / fs
-    envelope = _envelope(values, round(centre), int(min(lifetimes + 4, centre / 2)))
-    if len(envelope) < 16 or not envelope.any():
-        return False
-    return bool(_steadiness(envelope) > _CRITICAL or _memory(envelope, lifetimes) > _CRITICAL)
+class _Bands:
+    """A record from which each mode's band is cut. One FFT serves them all."""
 
+    def __init__(self, values: Array, fs: float) -> None:
+        self.columns = values.reshape(len(values), -1)[: quick_length(min(len(values), _LONGEST))]
+        self.duration = len(self.columns) / fs
+        self.valid = ~np.isnan(self.columns).any(axis=1)
 
-def _envelope(values: Array, centre: int, reach: int) -> np.ndarray:
-    """The complex amplitude of the Fourier bins within ``reach`` of ``centre``, without gaps."""
-    valid = ~np.isnan(values)
-    if not valid.any() or reach < 1:
-        return np.zeros(0)
-    spectrum = np.fft.rfft(np.where(valid, values - values[valid].mean(), 0.0))
-    band = spectrum[centre - reach : centre + reach + 1]
-    envelope = np.fft.ifft(band / (np.abs(band).max() or 1.0), 4 * reach)
-    starts = np.arange(len(envelope)) * len(values) // len(envelope)
-    filled = np.add.reduceat(valid, starts, dtype=float) * len(envelope) / len(values)
-    return envelope[filled >= 0.6 * valid.mean()]
+    def is_wandering(self, mode: Mode) -> bool:
+        """Whether the data near the mode's frequency speak against plain damping."""
+        lifetimes = self.duration / mode.relaxation_time if mode.sharp else 0
+        centre = mode.frequency * self.duration
+        reach = int(min(lifetimes + 4, centre / 2))
+        # The peak may be too broad to isolate, or have no width to explain.
+        if lifetimes < 4 or reach < 1 or not self.valid.any():
+            return False
+        band = self._spectra[round(centre) - reach : round(centre) + reach + 1]
+        envelope = self._envelope(band @ (mode.direction or np.ones(band.shape[1])), 4 * reach)
+        if len(envelope) < 16 or not envelope.any():
+            return False
+        return bool(_steadiness(envelope) > _CRITICAL or _memory(envelope, lifetimes) > _CRITICAL)
+
+    @cached_property
+    def _spectra(self) -> np.ndarray:
+        centred = self.columns - self.columns[self.valid].mean(axis=0)
+        return np.fft.rfft(np.where(self.valid[:, None], centred, 0.0), axis=0)
+
+    def _envelope(self, band: np.ndarray, points: int) -> np.ndarray:
+        """The band's complex amplitude over time, without gaps."""
+        envelope = np.fft.ifft(band / (np.abs(band).max() or 1.0), points)
+        starts = np.arange(points) * len(self.valid) // points
+        filled = np.add.reduceat(self.valid, starts, dtype=float) * points / len(self.valid)
+        return envelope[filled >= 0.6 * self.valid.mean()]
 
 
 def _steadiness(envelope: np.ndarray) -> float:

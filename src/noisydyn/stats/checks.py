@@ -9,7 +9,7 @@ from scipy import special
 from noisydyn.core.arrays import as_floats, without_gaps
 from noisydyn.core.door import standardize
 from noisydyn.core.types import Array, Data
-from noisydyn.stats.spectra import periodogram
+from noisydyn.stats.spectra import periodogram, quick_length
 
 
 class Whiteness(NamedTuple):
@@ -24,6 +24,7 @@ def cumulative_periodogram(residuals: Data) -> Array:
     """The share of the power up to each Fourier frequency. Gaps are closed up: white noise stays
     white under that."""
     values = _valid(residuals)
+    values = values[: quick_length(len(values))]
     return cumulative_share(periodogram(values)[1] if len(values) > 2 else values[:0])
 
 
@@ -37,14 +38,18 @@ def whiteness(residuals: Data) -> Whiteness:
     return flatness(cumulative_periodogram(residuals))
 
 
-def flatness(cumulative: Array) -> Whiteness:
-    """Test a cumulative periodogram, whose values under white noise are sorted uniform draws."""
+def flatness(cumulative: Array, worth: float = 1.0) -> Whiteness:
+    """Test a cumulative periodogram, whose values under white noise are sorted uniform draws.
+
+    ``worth`` is that of one value, in independent values.
+    """
     count = len(cumulative) - 1
     if count < 2:
         return Whiteness(np.nan, np.nan, np.nan)
     ahead = np.arange(1, count + 1) / count - cumulative[:-1]
     statistic = float(max(ahead.max(), 1 / count - ahead.min()))
-    scale = count**0.5 + 0.12 + 0.11 / count**0.5  # Stephens' correction for short series
+    root = (count * worth) ** 0.5
+    scale = root + 0.12 + 0.11 / root  # Stephens' correction for short series
     p = float(special.kolmogorov(scale * statistic))
     return Whiteness(statistic, p, float(special.kolmogi(0.05) / scale))
 

@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
+from scipy.fft import prev_fast_len
 
 from noisydyn.core.arrays import as_values
 from noisydyn.core.door import as_signal
@@ -33,6 +34,12 @@ def welch(y: Data, fs: float | None = None, *, length: int | None = None) -> tup
 
 def _rate(y: Data, fs: float | None) -> float:
     return fs or (y.rate if isinstance(y, Signal) else 1.0)
+
+
+def quick_length(samples: int) -> int:
+    """A length whose FFT is fast: that of a prime takes 25 times as long. A long record loses under
+    1% of its samples, and a short one none."""
+    return samples if samples <= 2**15 else prev_fast_len(samples)
 
 
 def cosine_taper(length: int, share: float) -> Array:
@@ -75,10 +82,9 @@ def check_band(band: Data, fs: float) -> tuple[float, float]:
     return low, min(high, fs / 2)
 
 
-def band_variance(values: Array, band: tuple[float, float], fs: float) -> float:
+def band_variance(values: Array, band: tuple[float, float], fs: float, taper: float) -> float:
     """The variance between two frequencies of a series without gaps."""
-    # A light taper stops a trend from leaking in, and still weighs nearly all samples alike.
-    frequencies, density = periodogram(values, fs, taper=0.05)
+    frequencies, density = periodogram(values, fs, taper=taper)
     half = fs / len(values) / 2
     covered = np.minimum(frequencies + half, band[1]) - np.maximum(frequencies - half, band[0])
     return float(density @ covered.clip(0))
@@ -102,7 +108,7 @@ def noise_floor(y: Data) -> NoiseFloor:
     After a low-pass filter, or where the dynamics reach the Nyquist frequency, it is not.
     """
     values = as_signal(y, minimum=16).values
-    frequencies, density = periodogram(values, taper=0.2)
+    frequencies, density = periodogram(values[: quick_length(len(values))], taper=0.2)
     upper = density[frequencies > 0.25]
     parts = np.array_split(upper, min(4, len(upper)))
     # Medians ignore mains lines. That of an exponential variable is ln 2 of its mean.

@@ -10,8 +10,10 @@ from noisydyn.core.errors import check_count, check_seed
 from noisydyn.core.types import Array, Data
 from noisydyn.fitting.errors import covariance, propagate
 from noisydyn.fitting.optimize import Optimum, maximize, prediction_score
-from noisydyn.linear.modes import Mode, arrange, mode_parameters
+from noisydyn.linear.model import StateSpace
+from noisydyn.linear.modes import Mode, mode_parameters
 from noisydyn.linear.oscillators import peaks
+from noisydyn.linear.oscillators.channels import channel_shapes, scatter
 from noisydyn.linear.oscillators.fit import OscillatorFit
 from noisydyn.linear.oscillators.mixture import (
     HIGH_PASS,
@@ -21,11 +23,11 @@ from noisydyn.linear.oscillators.mixture import (
     RELAXATOR,
     Mixture,
 )
-from noisydyn.linear.oscillators.realization import channel_shapes, realize
+from noisydyn.linear.oscillators.realization import realize
 from noisydyn.linear.oscillators.record import Record, prepare
 from noisydyn.linear.oscillators.search import MAX_COMPONENTS, force_oscillator, search
 from noisydyn.linear.oscillators.whittle import Bins, binned
-from noisydyn.linear.wander import is_wandering
+from noisydyn.linear.wander import mark_wandering
 from noisydyn.stats.spectra import check_band, noise_floor
 
 SHORTEST = 20  # valid samples
@@ -33,6 +35,7 @@ _FINE = 0.06
 _TOLERANCE = 0.01  # log-likelihood left to gain: a seventh of a standard error
 _RANGE = [0.05, 0.25, 0.25, 4.0]  # the information in each parameter's limits alone
 _EXACT_BUDGET = 2e7  # samples × parameters × states², above which Whittle's fit stands
+_STALLED = "The search stalled before an optimum. Try a shorter stretch in which nothing changes."
 
 
 class _Solution(NamedTuple):
@@ -73,36 +76,23 @@ def fit_oscillators(
     signals = as_channels(y, fs=fs, dt=dt)
     for signal in signals:
         check_samples(signal.values, SHORTEST)
-    rate, columns = signals[0].rate, stack_channels(signals)
     count = None if count is None else check_count("count", count, 0, MAX_COMPONENTS - 1)
-    band = None if band is None else check_band(band, rate)
-    low, high = 2 * np.pi / rate * np.array(band or (0, rate))
+    band = None if band is None else check_band(band, signals[0].rate)
     record = prepare(signals, check_seed(seed))
-    solution, groups = _solve(record, count, (low, high))
-    solution = _exact(solution, rate)
+    solution, groups = _solve(record, count, band or (0, record.fs))
+    solution = _exact(solution)
     mixture, bins = solution.mixture, solution.bins
-    shapes = channel_shapes(record, bins, mixture)
-    errors = covariance(solution.optimum.information + np.diag(np.tile(_RANGE, len(mixture.kinds))))
+    shapes, errors = channel_shapes(record, bins, mixture), _covariance(solution)
     slow = [i for i in mixture.find(RELAXATOR, OSCILLATOR) if peaks.is_trend(bins, mixture, i)]
-    groups += [[i] for i in mixture.find(RELAXATOR) if i not in slow and not low]
-    modes = [_mode(solution, group, errors, shapes, rate) for group in groups]
-    modes = [replace(m, wandering=m.wandering or is_wandering(columns, m, rate)) for m in modes]
-    inside = [m for m in arrange(modes) if low <= 2 * np.pi * m.frequency / rate <= high]
-    surplus = [] if count is None else [mode for mode in inside if mode.frequency][count:]
-    kept = tuple(mode for mode in inside if mode not in surplus)
+    groups += [[i] for i in mixture.find(RELAXATOR) if i not in slow]
+    modes = (_mode(solution, group, errors, shapes) for group in groups)
+    kept = _wanted(mark_wandering(modes, stack_channels(signals), record.fs), count, band)
     noise, noise_error = _noise(solution, errors)
     params, stderr = mode_parameters([mode for mode in kept if mode.frequency])
-    unit = realize(mixture, shapes)
+    model = _in_units(realize(mixture, shapes), record, kept)
     wander = peaks.variances(bins, mixture, bins.power)[slow].sum() * record.scale**2
     return OscillatorFit(
-        model=replace(
-            unit,
-            C=unit.C * record.scale,
-            R=unit.R * record.scale**2,
-            fs=rate,
-            mean=record.means,
-            estimated_modes=kept,
-        ),
+        model=model,
         signals=tuple(signals),
         method="exact" if solution.exact else "whittle",
         params=params | {"noise_std": noise},
@@ -111,7 +101,7 @@ def fit_oscillators(
         converged=solution.optimum.converged,
         notes=() if solution.optimum.converged else (_STALLED,),
         options={"count": count, "band": band, "seed": seed},
-        order=unit.order,
+        order=model.order,
         component_kinds=mixture.kinds,
         component_parameters=mixture.rows,
         mains=tuple(
@@ -119,19 +109,31 @@ def fit_oscillators(
             for hum in record.ordinates.mains
         ),
         trend=float(np.sqrt(record.trend_rms**2 + wander)),
-    )
+    )._remember(_record=record)
 
 
-_STALLED = "The search stalled before an optimum. Try a shorter stretch in which nothing changes."
+def _wanted(
+    modes: tuple[Mode, ...], count: int | None, band: tuple[float, float] | None
+) -> tuple[Mode, ...]:
+    """The modes in the band, with at most ``count`` oscillations."""
+    inside = [mode for mode in modes if not band or band[0] <= mode.frequency <= band[1]]
+    surplus = [] if count is None else [mode for mode in inside if mode.frequency][count:]
+    return tuple(mode for mode in inside if mode not in surplus)
+
+
+def _in_units(model: StateSpace, record: Record, modes: tuple[Mode, ...]) -> StateSpace:
+    C, R = model.C * record.scale, model.R * record.scale**2
+    return replace(model, C=C, R=R, fs=record.fs, mean=record.means, estimated_modes=modes)
 
 
 def _solve(
     record: Record, count: int | None, band: tuple[float, float]
 ) -> tuple[_Solution, list[list[int]]]:
     """The final fit and its rhythms, with more oscillators if ``count`` asks for them."""
+    low, high = (2 * np.pi * edge / record.fs for edge in band)
 
     def inside(index: int) -> bool:
-        return bool(band[0] <= solution.mixture.rows[index, 2] <= band[1])
+        return bool(low <= solution.mixture.rows[index, 2] <= high)
 
     solution = _polished(record, search(record.ordinates))
     groups = peaks.rhythms(solution.bins, solution.mixture)
@@ -140,7 +142,8 @@ def _solve(
         spare = [i for i in solution.mixture.find(OSCILLATOR) if inside(i) and i not in used]
         if not spare:
             spare = [len(solution.mixture.kinds)]
-            solution = _polished(record, force_oscillator(record.ordinates, solution.mixture, band))
+            forced = force_oscillator(record.ordinates, solution.mixture, (low, high))
+            solution = _polished(record, forced)
         strength = peaks.variances(solution.bins, solution.mixture)
         groups.append([max(spare, key=lambda index: strength[index])])
     return solution, groups
@@ -154,15 +157,15 @@ def _polished(record: Record, mixture: Mixture) -> _Solution:
     return _Solution(record, bins, mixture, optimum)
 
 
-def _exact(solution: _Solution, fs: float) -> _Solution:
+def _exact(solution: _Solution) -> _Solution:
     """With gaps, go on to the Kalman filter's likelihood wherever the model is the whole story."""
     record, mixture, data = solution.record, solution.mixture, solution.record.ordinates
     channels, samples = record.values.shape
     cost = samples * mixture.rows.size * (2 * len(mixture.kinds) - 2) ** 2
     filtered = data.cut_below or data.cut_above or data.notched or mixture.find(LOW_PASS, HIGH_PASS)
-    if record.filled is record.values or channels > 1 or cost > _EXACT_BUDGET or filtered:
+    values = record.values[0]
+    if channels > 1 or cost > _EXACT_BUDGET or filtered or data.mains or not np.isnan(values).any():
         return solution
-    values = (record.values - record.hum(fs))[0]
 
     def predict(x: Array) -> tuple[Array, Array]:
         return realize(mixture.moved(x)).prediction_errors(values)
@@ -183,9 +186,20 @@ def _exact(solution: _Solution, fs: float) -> _Solution:
     return _Solution(record, binned(data, fitted, _FINE), fitted, optimum, exact=True)
 
 
-def _mode(solution: _Solution, group: list[int], errors: Array, shapes: Array, fs: float) -> Mode:
+def _covariance(solution: _Solution) -> Array:
+    """Of the mixture's parameters. Several channels scatter less than the likelihood assumes."""
+    record, bins, mixture, optimum, _ = solution
+    limits = np.diag(np.tile(_RANGE, len(mixture.kinds)))
+    errors = covariance(optimum.information + limits)
+    if len(record.values) == 1:
+        return errors
+    information = bins._replace(counts=bins.counts * scatter(record, bins)).score(mixture)[2]
+    return errors @ (information + limits) @ errors
+
+
+def _mode(solution: _Solution, group: list[int], errors: Array, shapes: Array) -> Mode:
     """The amplitude is the share of the measured power, which holds for a peak of any shape."""
-    bins, mixture = solution.bins, solution.mixture
+    bins, mixture, fs = solution.bins, solution.mixture, solution.record.fs
     members = group + mixture.find(LOW_PASS, HIGH_PASS)
     own = Mixture(mixture.kinds[members], mixture.rows[members])
     measured = peaks.variances(bins, mixture, bins.power)[group]

@@ -16,6 +16,7 @@ from noisydyn.core.words import counted
 from noisydyn.linear.fit import FilterFit
 from noisydyn.linear.model import StateSpace
 from noisydyn.linear.modes import Mode, describe, mode_headline
+from noisydyn.linear.oscillators.mains import hum_waves
 from noisydyn.linear.oscillators.mixture import OSCILLATOR, RELAXATOR, Mixture
 from noisydyn.linear.oscillators.record import Record, prepare
 from noisydyn.linear.oscillators.whittle import Bins, binned
@@ -26,6 +27,8 @@ from noisydyn.stats import checks, spectra
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
+
+_LIGHT_TAPER = 0.05  # stops a trend from leaking in, and still weighs nearly all samples alike
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
@@ -62,10 +65,11 @@ class OscillatorFit(FilterFit[StateSpace]):
     @cached_property
     def band_rms(self) -> float:
         """The detrended data's RMS in the band that was asked for, rhythm or not; else NaN."""
-        record, band = self._record, self.options["band"]
-        if band is None:
+        if (band := self.options["band"]) is None:
             return math.nan
-        variances = [spectra.band_variance(row, band, self.signal.rate) for row in record.filled]
+        record = self._record
+        taper = min(record.ordinates.taper, _LIGHT_TAPER)
+        variances = [spectra.band_variance(row, band, record.fs, taper) for row in record.filled]
         return record.scale * math.sqrt(sum(variances))
 
     @property
@@ -128,10 +132,9 @@ class OscillatorFit(FilterFit[StateSpace]):
         """The periodogram under the fitted spectrum, and under those of ``others`` models."""
 
         def draw(axes: "Axes") -> None:
-            rate, scale = self.signal.rate, self._record.scale
-            each = [
-                spectra.periodogram(row * scale, rate, taper=0.2) for row in self._record.filled
-            ]
+            record = self._record
+            rate, scale, taper = record.fs, record.scale, record.ordinates.taper
+            each = [spectra.periodogram(row * scale, rate, taper=taper) for row in record.filled]
             frequencies, grid = each[0][0], self._bins.omega * self._cycles
             curves = {"fit": (grid, self._mixture.density(self._bins.omega) * 2 * scale**2 / rate)}
             curves |= {label: (grid, model.spectrum(grid)) for label, model in others.items()}
@@ -238,7 +241,8 @@ class OscillatorFit(FilterFit[StateSpace]):
     @cached_property
     def _hum(self) -> Array:
         """The mains in each channel, in standardised units."""
-        return self._record.hum(self.signal.rate)
+        record = self._record
+        return hum_waves(record.values, record.ordinates.mains, record.fs)
 
     def _call(self, method: Any) -> Any:
         """The model sees the data without trend and mains."""
@@ -252,3 +256,9 @@ class OscillatorFit(FilterFit[StateSpace]):
             return checks.cumulative_periodogram(self.standardized_residuals)
         density = np.repeat(self._mixture.density(self._bins.omega), self._bins.counts.astype(int))
         return checks.cumulative_share(self._record.ordinates.power / density)
+
+    @property
+    def _whiteness(self) -> checks.Whiteness:
+        """Draws in the gaps echo the chance ripples of the valid pairs, and add their own."""
+        pairs = 1.0 if self.method == "exact" else self._record.valid_pairs
+        return checks.flatness(self._cumulative_periodogram, pairs * (2 - pairs) / (3 - 2 * pairs))

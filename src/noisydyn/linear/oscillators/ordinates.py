@@ -1,5 +1,6 @@
 """The part of the periodogram that speaks of the dynamics: no stop bands, no mains, no notch."""
 
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
@@ -21,6 +22,8 @@ class Ordinates(NamedTuple):
     power: Array
     breaks: Array  # frequencies at which the values resume after a stretch that is left out
     samples: int
+    hertz: float | None  # the sampling rate, if it is in Hz
+    taper: float
     worth: float  # of one value, in independent values: less than 1 under a taper and with gaps
     cut_below: bool
     cut_above: bool
@@ -28,31 +31,56 @@ class Ordinates(NamedTuple):
     mains: tuple[Hum, ...]
 
 
-def ordinates(values: Array, valid_share: float, hertz: float | None) -> Ordinates:
+def ordinates(
+    values: Array, valid_share: float, hertz: float | None, removed: Iterable[Hum] = ()
+) -> Ordinates:
     """From detrended channels without gaps, a row each. ``hertz`` is the rate, if it is in Hz.
 
-    The channels' periodograms are summed, so a rotation of the sensor changes nothing.
+    The channels' periodograms are summed, so a rotation of the sensor changes nothing. ``removed``
+    are lines of mains that have been taken out already.
     """
-    samples = values.shape[1]
-    power = sum(periodogram(channel, 2.0, taper=TAPER)[1] for channel in values)
+    samples, taper = values.shape[1], 0.0 if _rings_at_an_end(values) else TAPER
+    power = _power(values, taper)
     power = np.maximum(power, 1e-26 * np.max(power))  # what lies below is rounding
     cycles = np.arange(1.0, len(power) + 1)
     kept = cycles > 1  # the trend took the first value with it
-    mains = find_mains(power, hertz, samples) if hertz else []
-    notches = find_notches(power, hertz / samples) if hertz else []
-    for span in [hum.span for hum in mains] + notches:
+    step = (hertz or 1.0) / samples
+    mains = find_mains(power, hertz, samples, removed) if hertz else []
+    notches = find_notches(power, step) if hertz else []
+    for span in [hum.span(step) for hum in mains] + notches:
         kept[span] = False
     power = _with_flanks(power, kept, samples)
     low, high = _pass_band(power, kept)
     kept &= (low <= cycles) & (cycles <= high)
     # In a stop band, a filter's side lobes look like faint lines.
-    mains = [hum for hum in mains if hum.span.start < high or hum.rms > 0.003]
-    window = cosine_taper(1000, TAPER)
+    mains = [hum for hum in mains if hum.span(step).start < high or hum.rms > 0.003]
+    window = cosine_taper(1000, taper)
     worth = valid_share * np.mean(window**2) ** 2 / np.mean(window**4)
     omega = cycles[kept] * (2 * np.pi / samples)
     breaks = omega[np.diff(cycles[kept], prepend=0) > 1]
     cuts = low > 1, high < len(power), bool(notches)
-    return Ordinates(omega, power[kept], breaks, samples, worth, *cuts, tuple(mains))
+    return Ordinates(omega, power[kept], breaks, samples, hertz, taper, worth, *cuts, tuple(mains))
+
+
+def _power(values: Array, taper: float) -> Array:
+    return np.sum([periodogram(channel, 2.0, taper=taper)[1] for channel in values], axis=0)
+
+
+def _rings_at_an_end(values: Array) -> bool:
+    """Whether the taper would hide much of the strongest rhythm, as it does of a ring-down.
+
+    Without one, a ring-down's periodogram is exactly its oscillator's spectrum.
+    """
+    flank = int(TAPER / 2 * values.shape[1])
+    parts = values[:, :flank], values[:, flank:-flank], values[:, -flank:]
+    first, middle, last = (np.einsum("ij,ij", part, part) / part.size for part in parts)
+    if max(first, last) < 2 * middle:
+        return False
+    bare, tapered = _power(values, 0.0), _power(values, TAPER)
+    top = int(np.argmax(bare))
+    peak = slice(top - top // 4, top + top // 4 + 1)
+    hidden = bare[peak].sum() - tapered[peak].sum()
+    return bool(top >= 4 and hidden > max(bare[peak].sum() / 3, 0.6 * (bare - tapered).sum()))
 
 
 def _with_flanks(power: Array, kept: Mask, samples: int) -> Array:

@@ -45,11 +45,9 @@ def _is_peak(bins: Bins, mixture: Mixture, index: int) -> bool:
     decay, step = np.exp(log_decay), 2 * np.pi / data.samples
     if frequency < 2 * _QUALITY * decay or is_trend(bins, mixture, index):
         return False
-    for hum in data.mains:  # its skirts may reach past what was left out
-        if abs(frequency / step - (hum.span.start + hum.span.stop) / 2) < 0.7 * (
-            hum.span.stop - hum.span.start
-        ):
-            return False
+    hertz = frequency * (data.hertz or 0) / (2 * np.pi)
+    if any(abs(hertz - hum.frequency) < 1.4 * hum.reach for hum in data.mains):
+        return False  # a hum's skirts may reach past what was left out
     reach = max(decay, 0.6 * step)
     top = _between(data, frequency - reach, frequency + reach)
     if not len(top):

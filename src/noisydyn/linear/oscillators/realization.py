@@ -6,10 +6,6 @@ from scipy.linalg import block_diag
 from noisydyn.core.types import Array
 from noisydyn.linear.model import StateSpace
 from noisydyn.linear.oscillators.mixture import LOW_PASS, OSCILLATOR, RELAXATOR, Mixture
-from noisydyn.linear.oscillators.ordinates import TAPER
-from noisydyn.linear.oscillators.record import Record
-from noisydyn.linear.oscillators.whittle import Bins
-from noisydyn.stats.spectra import cosine_taper
 
 _MINOR = 0.05  # the share of a component's variance below which a direction gets no states
 
@@ -64,18 +60,3 @@ def _oscillator(
     now, before = (at_zero + at_nyquist) / 2, (at_zero - at_nyquist) / 2
     rotation = np.array([[pole.real, -pole.imag], [pole.imag, pole.real]])
     return rotation, np.array([now, (before + now * pole.real) / pole.imag])
-
-
-def channel_shapes(record: Record, bins: Bins, mixture: Mixture) -> Array:
-    """Each component's covariance across the channels, from the frequencies that it dominates."""
-    channels, samples = record.filled.shape
-    if channels == 1:
-        return np.ones((len(mixture.kinds), 1, 1))
-    cycles = np.rint(record.ordinates.omega * samples / (2 * np.pi)).astype(int)
-    transform = np.fft.rfft(record.filled * cosine_taper(samples, TAPER))[:, cycles]
-    density = mixture.density(bins.omega)
-    shapes = []
-    for part in mixture.parts(bins.omega):
-        weights = np.repeat((part / part.max()) ** 2 / density, bins.counts.astype(int))
-        shapes.append(((transform * weights) @ transform.conj().T).real)
-    return np.array([shape / shape.trace() for shape in shapes])

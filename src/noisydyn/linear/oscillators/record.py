@@ -12,9 +12,9 @@ from noisydyn.core.errors import InputError
 from noisydyn.core.signal import Signal
 from noisydyn.core.types import Array, Mask
 from noisydyn.linear.ar import fit_ar
-from noisydyn.linear.oscillators.mains import hum_wave
+from noisydyn.linear.oscillators.mains import mains_across_gaps
 from noisydyn.linear.oscillators.ordinates import TAPER, Ordinates, ordinates
-from noisydyn.stats.spectra import cosine_taper
+from noisydyn.stats.spectra import cosine_taper, quick_length
 
 _BLOCK = 2**16
 
@@ -24,18 +24,12 @@ class Record(NamedTuple):
 
     values: Array  # less their trend, with NaN at gaps
     filled: Array  # the same with short gaps filled and long ones closed up
+    valid_pairs: float  # the share of neighbours in ``filled`` that were both measured
+    fs: float
     scale: float
     means: Array
     trend_rms: float
     ordinates: Ordinates
-
-    def hum(self, fs: float) -> Array:
-        """The mains in each channel."""
-        hum = np.zeros_like(self.values)
-        for line in self.ordinates.mains:
-            for total, values in zip(hum, self.values, strict=True):
-                total += hum_wave(values - total, line.frequency, fs)
-        return hum
 
 
 def prepare(signals: Sequence[Signal], seed: int) -> Record:
@@ -50,11 +44,15 @@ def prepare(signals: Sequence[Signal], seed: int) -> Record:
     shares = spreads / spreads.max()
     size = np.linalg.norm(shares * left)
     values *= (shares / size)[:, None]
-    filled, valid_share = _without_gaps(values, np.random.default_rng(seed))
-    hertz = signals[0].rate if signals[0].time_unit == "s" else None
     trend = float(spreads.max() * np.sqrt(shares**2 @ (1 - left**2).clip(0)))
-    spectrum = ordinates(filled, valid_share, hertz)
-    return Record(values, filled, float(spreads.max() * size), means, trend, spectrum)
+    fs = signals[0].rate
+    hertz = fs if signals[0].time_unit == "s" else None
+    if np.isnan(values).any():
+        filled, pairs, data = _across_gaps(values, hertz, np.random.default_rng(seed))
+    else:
+        filled, pairs = values[:, : quick_length(values.shape[1])], 1.0
+        data = ordinates(filled, 1.0, hertz)
+    return Record(values, filled, pairs, fs, float(spreads.max() * size), means, trend, data)
 
 
 def _detrend(values: Array) -> float:
@@ -84,14 +82,14 @@ def _detrend(values: Array) -> float:
     return float(np.sqrt(squares / count))
 
 
-def _without_gaps(values: Array, rng: np.random.Generator) -> tuple[Array, float]:
+def _across_gaps(
+    values: Array, hertz: float | None, rng: np.random.Generator
+) -> tuple[Array, float, Ordinates]:
     """Zeros or straight lines in the gaps would spread every peak over the whole spectrum.
 
-    Returns the share of the result that was measured, too.
+    The mains go first: closing a gap up would break their phase, and make a rhythm of them.
     """
     missing = np.isnan(values)
-    if not missing.any():
-        return values, 1.0
     stride = int(np.gcd.reduce(np.diff(np.flatnonzero(~missing.all(axis=0)))))
     if stride > 1:
         raise InputError(
@@ -100,9 +98,13 @@ def _without_gaps(values: Array, rng: np.random.Generator) -> tuple[Array, float
         )
     gaps = int(missing.sum(axis=1).max())
     order = int(max(min((values.shape[1] - gaps) // 20, 100, 2e7 // gaps), 2))
-    values = values[:, _worth_keeping(np.asarray(missing.all(axis=0)), 2 * order)]
-    filled = np.array([_imputed(channel, order, rng) for channel in values])
-    return filled, float(np.mean(~np.isnan(values)))
+    kept = np.flatnonzero(_worth_keeping(np.asarray(missing.all(axis=0)), 2 * order))
+    kept = kept[: quick_length(len(kept))]
+    mains, hum = mains_across_gaps(values, hertz) if hertz else ([], np.zeros_like(values))
+    filled = np.array([_imputed(channel, order, rng) for channel in (values - hum)[:, kept]])
+    valid = ~missing[:, kept]
+    data = ordinates(filled, float(valid.mean()), hertz, mains)
+    return filled + hum[:, kept], float(np.mean(valid[:, 1:] & valid[:, :-1])), data
 
 
 def _worth_keeping(missing: Mask, longest: int) -> Mask:
