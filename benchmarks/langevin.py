@@ -146,6 +146,7 @@ def loads():
 
 def studies():
     yield from _against_regression()
+    coverage = dict.fromkeys(("D1 band", "D2 band"), COVERS) | {"converged": (0.98, 1)}
     for name, noise, dt, most in (
         ("30% noise", 0.3, DT, (0.15, 0.08)),
         ("100% noise", 1.0, DT, (0.35, 0.20)),
@@ -153,20 +154,21 @@ def studies():
     ):
         expect = {"D1 error": (0, most[0]), "D2 error": (0, most[1]), "noise error": (0, 0.05)}
         trial = partial(_accuracy, WELLS, 10**5, dt, noise)
-        yield Study(f"double well, 100,000 samples, {name}", trial, expect, 12)
-    coverage = dict.fromkeys(("D1 band", "D2 band"), COVERS)
-    alarms = dict.fromkeys(("Markov alarms", "Pawula alarms"), FALSE_ALARMS)
-    for n, dt, noise, method, seeds in (
-        (200, 0.1, 0.0, "auto", 200),
-        (1000, DT, 0.0, "auto", 300),
-        (10**4, DT, 0.0, "auto", 300),
-        (10**5, DT, 0.0, "auto", 120),
-        (10**4, DT, 0.0, "kernel", 200),
-        (10**4, DT, 0.3, "auto", 160),
-        (5000, 0.3, 0.0, "auto", 120),
+        yield Study(f"double well, 100,000 samples, {name}", trial, expect | coverage)
+    expect = coverage | dict.fromkeys(("slope covers", "mean D2 covers"), COVERS)
+    expect |= {"mean D2 bias": (-0.05, 0.05)}
+    expect |= dict.fromkeys(("Markov alarms", "Pawula alarms"), FALSE_ALARMS)
+    for n, dt, noise, method in (
+        (200, 0.1, 0.0, "auto"),
+        (1000, DT, 0.0, "auto"),
+        (10**4, DT, 0.0, "auto"),
+        (10**5, DT, 0.0, "auto"),
+        (10**4, DT, 0.0, "kernel"),
+        (10**4, DT, 0.3, "auto"),
+        (5000, 0.3, 0.0, "auto"),
     ):
         case = f"four systems in turn, {method}, {n:,} samples, dt = {dt}, {noise:.0%} noise"
-        yield Study(case, partial(_calibration, n, dt, noise, method), coverage | alarms, seeds)
+        yield Study(case, partial(_calibration, n, dt, noise, method), expect, 400)
     yield Study("cubic reading of the double well, 30,000 samples", _reading, {"covers": COVERS})
 
 
@@ -204,11 +206,11 @@ def _against_regression():
 
     half, even = (-np.inf, np.log(0.5)), {"first three": (-np.inf, 0)}
     case = "log drift error, default over kramersmoyal's default, 1,000 to 100,000 samples"
-    yield Study(case, log_ratios, {"first three": half, "all four": half}, 40)
+    yield Study(case, log_ratios, {"first three": half, "all four": half})
     case = "log drift error, default on 20,000 samples over the best histogram on 100,000"
-    yield Study(case, partial(economy, error, 20_000), even, 40)
+    yield Study(case, partial(economy, error, 20_000), even)
     case = "log drift error, best kernel on 50,000 samples over the best histogram on 100,000"
-    yield Study(case, partial(economy, best_kernel, 50_000), even, 40)
+    yield Study(case, partial(economy, best_kernel, 50_000), even)
 
 
 def _covers(band, truth):
@@ -244,9 +246,13 @@ def _calibration(n, dt, noise, method, seed):
     # the figures over the states that were visited.
     states = _long_run(system) if method == "kernel" else x
     slope, level = np.polyfit(states, drift(system, states), 1)[0], diffusion(system, states).mean()
+    bias = fit.params["mean_diffusion"] / level - 1
+    if method == "kernel":  # it estimates ⟨Δx²⟩/2τ, which the finite step puts below D2
+        level -= dt / 2 * np.mean(drift(system, states) ** 2)
     return _bands(fit, system, x) | {
         "slope covers": _covers(fit.interval("drift_slope"), slope),
         "mean D2 covers": _covers(fit.interval("mean_diffusion"), level),
+        "mean D2 bias": bias,
         "Markov alarms": fit.diagnostics["markov_p"] < 0.05,
         "Pawula alarms": fit.diagnostics["pawula_p"] < 0.05,
         "likelihood used": fit.method == "likelihood",

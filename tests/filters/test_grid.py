@@ -69,11 +69,20 @@ def test_gradient_matches_finite_differences(noise):
     np.testing.assert_allclose(gradient[[0, 1, -1]], expected, rtol=0.02)
 
 
-def test_chunks_join_without_a_seam(monkeypatch):
-    y, _ = gaussian_record(4.0)
-    whole = grid.run_filter(y, linear(), 4.0, 16)
-    monkeypatch.setattr(grid, "_CHUNK", 101)
-    np.testing.assert_allclose(grid.run_filter(y, linear(), 4.0, 16).means, whole.means)
+def test_pieces_join_without_a_seam(monkeypatch):
+    y, _ = gaussian_record(30.0, 900)
+    y[:20] = np.nan
+    step = linear(slopes=np.ones((2, len(NODES), grid.PARAMETERS)) / 10)
+
+    def results():
+        filtered = grid.run_filter(y, step, 30.0, 16)
+        return *filtered, *grid.score(y, step, 30.0, 16), grid.smooth(y, step, 30.0)
+
+    whole = results()
+    monkeypatch.setattr(grid, "_PIECE", 101)
+    monkeypatch.setattr(grid, "_KEPT", 1)
+    for joined, expected in zip(results(), whole, strict=True):
+        np.testing.assert_allclose(joined, expected, rtol=1e-4, atol=1e-9)
 
 
 def test_a_long_gap_starts_afresh_and_a_wild_sample_is_survived():

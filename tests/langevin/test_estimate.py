@@ -34,6 +34,24 @@ def test_the_default_is_right_and_says_why(system, dt, noise, method, most):
     assert ("for observation noise" if noise else "coarse" if dt > DT else "fine") in fit.notes[0]
 
 
+def test_the_grid_leaves_no_bias_that_a_long_record_shows():
+    fit = nd.fit_drift_diffusion(simulate(WELLS, 300_000, 0, dt=0.3)[0], dt=0.3)
+    at = np.array([-1.0, 0.0, 1.0])
+    lower, upper = fit.diffusion_band(at, 0.995)
+    assert ((lower < diffusion(WELLS, at)) & (diffusion(WELLS, at) < upper)).all()
+    assert (upper / lower < 1.06).all()
+
+
+def test_a_weakly_shown_diffusion_is_not_flattened_inside_a_narrow_band():
+    covered = []
+    for seed in range(200):
+        x, _ = simulate(WELLS, 300, seed, dt=0.02)
+        at = central(x)
+        lower, upper = nd.fit_drift_diffusion(x, "smooth", dt=0.02).diffusion_band(at)
+        covered += [*((lower < diffusion(WELLS, at)) & (diffusion(WELLS, at) < upper))]
+    assert np.mean(covered) > 0.9
+
+
 @pytest.mark.parametrize(("method", "noise"), [("auto", 0.0), ("auto", 0.2), ("kernel", 0.0)])
 def test_bands_cover_and_the_checks_keep_their_level(method, noise):
     covered, alarms = [], []

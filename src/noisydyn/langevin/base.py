@@ -16,6 +16,7 @@ from noisydyn.fitting.fit import Fit, FrozenDict, M
 from noisydyn.langevin.series import Series, reopen, unjoined
 from noisydyn.report.content import p_value
 
+LEVEL = 0.01  # of the tests that say whether the data are a diffusion process
 METHOD_NAMES = {
     "histogram": "histogram regression",
     "kernel": "kernel regression",
@@ -52,7 +53,7 @@ class IncrementFit(Fit[M]):
     @property
     def markov(self) -> bool:
         """Whether the data are consistent with a Markov process, at the 1% level."""
-        return not self.diagnostics["markov_p"] < 0.01
+        return not self.diagnostics["markov_p"] < LEVEL
 
     def to_dict(self) -> dict[str, Any]:
         """The results as plain data, with the coefficients as tables."""

@@ -9,7 +9,7 @@ from noisydyn.langevin.series import Series
 from noisydyn.langevin.smooth import COARSE, Smooth
 
 _HARMLESS = 0.003  # a correlation of successive residuals biases D2 by twice its size
-_MEMORY = 0.05
+_MEMORY, _MEMORY_Z = 0.05, 4  # the correlation, and its standard errors, that show memory
 
 
 class Choice(NamedTuple):
@@ -21,14 +21,22 @@ class Choice(NamedTuple):
     resolved: bool = True
 
 
-def choose(series: Series, smooth: Smooth) -> Choice:
-    """The smooth estimate where it is sound, and the likelihood where that can do better."""
-    if not is_resolved(series, smooth):
-        return Choice("smooth", UNRESOLVED, diffusion=False, resolved=False)
+_UNRESOLVED = (
+    "Successive samples are not positively correlated, so the sampling resolves no diffusion "
+    "process, and the curves only describe the steps. Sample faster, or lower the lag."
+)
+
+
+def choose(series: Series, smooth: Smooth, asked: str) -> Choice:
+    """For "auto", the smooth estimate where it is sound, and else the likelihood."""
+    if not _is_resolved(series, smooth):
+        return Choice("smooth", _UNRESOLVED, diffusion=False, resolved=False)
+    if asked != "auto":
+        return Choice(asked, "")
     correlation, error = smooth.correlation(series.columns[0])
     coarseness = smooth.coarseness
     seen = f"successive residuals have a correlation of {correlation:.3f} ± {error:.3f}"
-    if correlation > max(4 * error, _MEMORY):
+    if correlation > max(_MEMORY_Z * error, _MEMORY):
         return Choice(
             "smooth",
             f"The smooth estimate is used: {seen}. That is memory, as of an oscillation or a "
@@ -50,13 +58,7 @@ def choose(series: Series, smooth: Smooth) -> Choice:
     )
 
 
-UNRESOLVED = (
-    "Successive samples are not positively correlated, so the sampling resolves no diffusion "
-    "process, and the curves only describe the steps. Sample faster, or lower the lag."
-)
-
-
-def is_resolved(series: Series, smooth: Smooth) -> bool:
+def _is_resolved(series: Series, smooth: Smooth) -> bool:
     """Whether a sample remembers the one before, as that of any diffusion process does."""
     memory = 1 + describe(series, smooth.moments)[0]["drift_slope"] * series.tau
     return memory > min(3 / math.sqrt(smooth.moments.counts.sum()), 0.3)

@@ -7,7 +7,7 @@ import numpy as np
 from noisydyn.core.errors import InputError, check_choice, check_count, check_positive, check_seed
 from noisydyn.core.types import Array, Data, Mask
 from noisydyn.langevin.base import METHOD_NAMES
-from noisydyn.langevin.choice import UNRESOLVED, Choice, choose, is_resolved
+from noisydyn.langevin.choice import Choice, choose
 from noisydyn.langevin.fit import DriftDiffusionFit
 from noisydyn.langevin.kernels import KERNELS
 from noisydyn.langevin.likelihood import GridTooFine, fit_hidden
@@ -23,6 +23,7 @@ from noisydyn.langevin.smooth import Smooth, fit_smooth
 
 _REGRESSIONS = ("histogram", "kernel", "local_linear")
 _METHODS = ("auto", *METHOD_NAMES)
+_QUICK_TEST, _CLEAR_P = 20_000, 0.001  # the samples and the level of the warning for two channels
 
 Fields = dict[str, Any]  # of a fit
 
@@ -148,7 +149,7 @@ def _regression(series: Series, method: str, options: Fields) -> Fields:
 
 def _planar_note(model: PlanarLangevin, series: Series, method: str) -> str:
     said = f"Two channels take {METHOD_NAMES[method]}, which ignores noise and coarse steps."
-    if planar_markov_p(model, series, 20_000) < 0.001:
+    if planar_markov_p(model, series, _QUICK_TEST) < _CLEAR_P:
         return said + " These residuals have memory, as noise gives them, so the result is biased."
     return said
 
@@ -157,20 +158,19 @@ def _bayes(series: Series, method: str) -> Fields:
     """The smooth estimate, and from there the likelihood if it is asked for or needed."""
     rate, series = series.lag / series.tau, series.thinned()
     smooth = fit_smooth(series)
-    choice = Choice(method, "")
-    if method == "auto":
-        choice = choose(series, smooth)
-    elif not is_resolved(series, smooth):
-        choice = Choice("smooth", UNRESOLVED, diffusion=False, resolved=False)
+    choice = choose(series, smooth, method)
     if choice.method == "likelihood":
         try:
             return _likelihood(series, smooth, choice, rate)
         except GridTooFine as error:
             if method != "auto":
                 raise
-            choice = Choice(
-                "smooth", f"{error} Observation noise is not taken out.", resolved=False
-            )
+            reason = f"{error} Observation noise is not taken out."
+            choice = Choice("smooth", reason, resolved=False)
+    return _smooth(series, smooth, choice, rate)
+
+
+def _smooth(series: Series, smooth: Smooth, choice: Choice, rate: float) -> Fields:
     curves, (params, stderr) = smooth.curves, describe(series, smooth.moments)
     if choice.diffusion:  # otherwise only the scatter between stretches gives honest errors
         curves = smooth.at_zero_step()

@@ -12,12 +12,14 @@ from noisydyn.core.errors import check_count
 from noisydyn.core.types import Array, Data
 from noisydyn.core.words import in_prose
 from noisydyn.langevin import adequacy, figures
-from noisydyn.langevin.base import METHOD_NAMES, IncrementFit, normal_reach
+from noisydyn.langevin.base import LEVEL, METHOD_NAMES, IncrementFit, normal_reach
 from noisydyn.langevin.model import FixedPoint, Langevin
 from noisydyn.langevin.prior import PosteriorCurves
 from noisydyn.langevin.regression import fourth_coefficient
 from noisydyn.langevin.smooth import fit_smooth
 from noisydyn.report.content import Section, Table, p_value, with_error
+
+_TOP_DEGREE = 9
 
 
 class Polynomials(NamedTuple):
@@ -85,13 +87,10 @@ class DriftDiffusionFit(IncrementFit[Langevin]):
 
     def polynomial(self, drift: int = 3, diffusion: int = 2, *, center: float = 0.0) -> Polynomials:
         """The polynomials of these degrees that fit D1 and D2 best where the data lie."""
-        return Polynomials(
-            *self.posterior_curves.polynomial("d1", check_count("drift", drift, 0, 9), center),
-            *self.posterior_curves.polynomial(
-                "d2", check_count("diffusion", diffusion, 0, 9), center
-            ),
-            center,
-        )
+        curves = self.posterior_curves
+        d1 = curves.polynomial("d1", check_count("drift", drift, 0, _TOP_DEGREE), center)
+        d2 = curves.polynomial("d2", check_count("diffusion", diffusion, 0, _TOP_DEGREE), center)
+        return Polynomials(*d1, *d2, center)
 
     def fourth_coefficient(self, x: Data) -> Array:
         """D4 = ⟨Δx⁴ | x⟩ / 24τ of the observations. A diffusion process has about τ·D2²/2."""
@@ -192,13 +191,9 @@ class DriftDiffusionFit(IncrementFit[Langevin]):
         return Table(("x", "std. error", "stable", "slope", *escapes), rows)
 
     def _polynomial_section(self) -> Section:
-        mean, (low, high) = (
-            self.posterior_curves.shares @ self.posterior_curves.x,
-            self._series.ranges[0],
-        )
-        center = (
-            0.0 if low < 0 < high else round(float(mean), 1 - math.floor(math.log10(high - low)))
-        )
+        curves, (low, high) = self.posterior_curves, self._series.ranges[0]
+        digits = 1 - math.floor(math.log10(high - low))
+        center = 0.0 if low < 0 < high else round(float(curves.shares @ curves.x), digits)
         reading = self.polynomial(center=center)
         drift = map(with_error, reading.drift, reading.drift_stderr)
         diffusion = [*map(with_error, reading.diffusion, reading.diffusion_stderr), None]
@@ -208,7 +203,7 @@ class DriftDiffusionFit(IncrementFit[Langevin]):
 
     def _verdicts(self) -> list[str]:
         ratio, p = self.diagnostics["pawula_ratio"], self.diagnostics["pawula_p"]
-        jumps = "more than" if p < 0.01 else "consistent with"
+        jumps = "more than" if p < LEVEL else "consistent with"
         said = [
             self._markov_sentence(),
             f"The steps' fourth moment is {ratio:.2f} times the model's, which is {jumps} what "

@@ -9,17 +9,18 @@ import numpy as np
 
 from noisydyn.core.arrays import as_floats, as_values
 from noisydyn.core.errors import InputError, check_count, check_positive
-from noisydyn.core.gaussian import log_density
 from noisydyn.core.seeds import generator
 from noisydyn.core.stored import Stored
 from noisydyn.core.types import Array, Data
 from noisydyn.filters import grid
 from noisydyn.fitting.forecast import LONGEST_RUN, Forecast
-from noisydyn.langevin.paths import line_paths, substep_count
+from noisydyn.langevin.paths import euler_predictions, line_paths, substep_count
 from noisydyn.langevin.series import LONGEST_GAP
 
 _POINTS = 1025
 _ENSEMBLE = 4000
+_RECENT = 4096  # samples, which hold all that is known of the last state
+_MOST_NODES = 2**15
 
 
 class FixedPoint(NamedTuple):
@@ -115,9 +116,8 @@ class Langevin(Stored):
             raise InputError(
                 f"start={start} is outside the model. Give {points[0]:g} to {points[-1]:g}."
             )
-        return self._observe(np.array([start], float), check_count("n", n, high=LONGEST_RUN), rng)[
-            :, 0
-        ]
+        n = check_count("n", n, high=LONGEST_RUN)
+        return self._observe(np.array([start], float), n, rng)[:, 0]
 
     def forecast(self, y: Data, steps: int, *, seed: int = 0) -> Forecast:
         """The observations that follow ``y``, from 4,000 simulated paths."""
@@ -125,15 +125,7 @@ class Langevin(Stored):
         seen = np.flatnonzero(~np.isnan(values))
         if not len(seen):
             raise InputError("All samples are missing. Give at least one to forecast from.")
-        starts = np.full(_ENSEMBLE, values[seen[-1]])
-        if self.noise_std:
-            weights = self._filter(values[: seen[-1] + 1][-4096:]).state
-            nodes, step = self._lattice[:2]
-            starts = rng.choice(nodes, _ENSEMBLE, p=weights.clip(0) / weights.clip(0).sum())
-            # Dropping the negative weights widens the state a little: narrow it again.
-            mean = weights @ nodes / weights.sum()
-            width = step * math.sqrt(max(weights @ ((nodes - mean) / step) ** 2, 0))
-            starts = mean + (starts - starts.mean()) * width / (starts.std() or 1)
+        starts = self._last_states(values[: seen[-1] + 1], rng)
         skipped = len(values) - 1 - seen[-1]
         steps = check_count("steps", steps, high=10**4)
         paths = self._observe(starts, skipped + steps, rng)[skipped:]
@@ -145,13 +137,15 @@ class Langevin(Stored):
         if self.exact or self.noise_std:
             nodes, step = self._lattice[:2]
             logs, means, variances, _ = self._filter(values)
-            return nodes[0] + step * means, step**2 * variances, logs - math.log(step)
-        before = np.concatenate([[np.nan], values[:-1]])
-        before[np.isnan(values)] = np.nan
-        points, drift, diffusion = self._tables
-        means = before + np.interp(before, points, drift) / self.fs
-        variances = np.interp(before, points, diffusion) * (2 / self.fs)
-        return means, variances, log_density(values - means, variances)
+            means *= step  # in place, since a record may be long
+            means += nodes[0]
+            variances *= step**2
+            logs -= math.log(step)
+        else:
+            points, drift, diffusion = self._tables
+            tables = points, drift / self.fs, 2 * diffusion / self.fs
+            means, variances, logs = euler_predictions(values, *tables)
+        return means, variances, logs
 
     def log_densities(self, y: Data) -> Array:
         """Each sample's one-step predictive log-density; NaN at gaps and at the first sample."""
@@ -212,8 +206,8 @@ class Langevin(Stored):
         points, drift, diffusion = self._tables
         # A record need not be stationary, so the whole range counts too.
         weights = 0.9 * self._density / self._density.sum() + 0.1 / _POINTS
-        step = grid_step(points, weights, drift / self.fs, diffusion / self.fs, self.noise_std**2)
-        step = max(step, np.ptp(points) / 2**15)
+        steps = grid_steps(points, weights, drift / self.fs, diffusion / self.fs, self.noise_std**2)
+        step = max(*steps, np.ptp(points) / _MOST_NODES)
         margin = 6 * step + 0.1 * np.ptp(points)
         nodes = np.arange(points[0] - margin, points[-1] + margin, step)
         pull = np.interp(nodes, points, drift) / (self.fs * step)
@@ -224,26 +218,41 @@ class Langevin(Stored):
         nodes, step, transition, noise = self._lattice
         return grid.run_filter((values - nodes[0]) / step, transition, noise, LONGEST_GAP)
 
+    def _last_states(self, values: Array, rng: np.random.Generator) -> Array:
+        """Draws of the state at the last sample."""
+        if not self.noise_std:
+            return np.full(_ENSEMBLE, values[-1])
+        weights, (nodes, step) = self._filter(values[-_RECENT:]).state, self._lattice[:2]
+        draws = rng.choice(nodes, _ENSEMBLE, p=weights.clip(0) / weights.clip(0).sum())
+        # Dropping the negative weights widens the state a little: narrow it again.
+        mean = weights @ nodes / weights.sum()
+        width = step * math.sqrt(max(weights @ ((nodes - mean) / step) ** 2, 0))
+        return mean + (draws - draws.mean()) * width / (draws.std() or 1)
+
     def _observe(self, starts: Array, n: int, rng: np.random.Generator) -> Array:
         points, drift, diffusion = self._tables
         row = np.ptp(points) / (_POINTS - 1)
         pull, push = drift / (row * self.fs), diffusion / (row**2 * self.fs)
         substeps = substep_count(float(self._density @ pull**2 / (self._density @ push)))
         rows = ((starts - points[0]) / row).clip(0, _POINTS - 1)
-        paths = points[0] + row * line_paths(pull, push, rows, n, substeps, rng)
-        return (
-            paths + self.noise_std * rng.standard_normal(paths.shape) if self.noise_std else paths
-        )
+        paths = line_paths(pull, push, rows, n, substeps, rng)
+        paths *= row
+        paths += points[0]
+        if self.noise_std:
+            paths += rng.normal(0, self.noise_std, paths.shape)
+        return paths
 
     def __repr__(self) -> str:
         return f"<Langevin on {self.x[0]:.4g} to {self.x[-1]:.4g}, noise_std={self.noise_std:.4g}>"
 
 
-def grid_step(x: Array, weights: Array, drift: Array, diffusion: Array, noise: float) -> float:
-    """The filter's grid step for coefficients per sample, at points with weights that sum to 1.
+def grid_steps(
+    x: Array, weights: Array, drift: Array, diffusion: Array, noise: float
+) -> tuple[float, float]:
+    """Two steps for the filter's grid, for coefficients per sample and weights that sum to 1.
 
-    It resolves one observed step where that is narrow, the state's spread and the drift's pull.
-    Where that would cost too much it is coarser, but still resolves the typical step.
+    The wanted one resolves an observed step where that is narrow, the state's spread and the
+    drift's pull. The least one is what the cost allows, but still resolves the typical step.
     """
     quantiles = np.quantile(diffusion, [0.03, 0.3, 0.999], weights=weights, method="inverted_cdf")
     narrow, usual, wide = np.sqrt(2 * quantiles)
@@ -251,7 +260,7 @@ def grid_step(x: Array, weights: Array, drift: Array, diffusion: Array, noise: f
     pull = math.sqrt(weights @ (drift / diffusion) ** 2)
     fine = min(math.hypot(narrow, blur) / 2.8, spread / 7, 0.25 / (pull + 1e-3 / spread))
     affordable = wide * max(1 / 12, (np.ptp(x) / wide / 2e5) ** 0.25)  # exp(L) costs 1/step⁴
-    return float(max(fine, min(affordable, math.hypot(usual, blur) / 2.5, spread / 5), blur / 25))
+    return fine, max(min(affordable, math.hypot(usual, blur) / 2.5, spread / 5), blur / 25)
 
 
 def _integral(values: Array, x: Array) -> Array:

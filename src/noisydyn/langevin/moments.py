@@ -133,15 +133,8 @@ def _describe(blocks: Array) -> tuple[float, float, float, float]:
     """Errors come from the scatter between stretches, so they allow for correlated residuals."""
     n = sx = sxx = sd = sxd = sdd = used = 0.0
     for b in blocks:
-        n, sx, sxx, sd, sxd, sdd = (
-            n + b[0],
-            sx + b[1],
-            sxx + b[2],
-            sd + b[3],
-            sxd + b[4],
-            sdd + b[5],
-        )
-        used += b[0] > 0
+        n, sx, sxx, used = n + b[0], sx + b[1], sxx + b[2], used + (b[0] > 0)
+        sd, sxd, sdd = sd + b[3], sxd + b[4], sdd + b[5]
     mean, step, square = sx / n, sd / n, sdd / n
     spread = sxx - sx * mean
     slope = (sxd - sd * mean) / spread

@@ -1,4 +1,4 @@
-"""Simulated paths of tabulated coefficients, by Euler steps that reflect at the table's ends."""
+"""Euler steps of tabulated coefficients: predictions, and paths that reflect at the ends."""
 
 import math
 
@@ -7,12 +7,13 @@ import numpy as np
 from noisydyn.core.jit import jit
 from noisydyn.core.types import Array
 
-_DRAWS = 2**19  # per return to Python
+_DRAWS = 2**16  # per return to Python
+_FINE_RATE, _MOST_SUBSTEPS = 0.005, 200
 
 
 def substep_count(rate: float) -> int:
     """Steps per sample that keep Euler's error below 0.3%, for a relaxation rate per sample."""
-    return min(max(math.ceil(rate / 0.005), 1), 200)
+    return min(max(math.ceil(rate / _FINE_RATE), 1), _MOST_SUBSTEPS)
 
 
 def line_paths(
@@ -42,22 +43,45 @@ def plane_path(
     return path
 
 
+@jit
+def euler_predictions(values: Array, x: Array, pull: Array, variance: Array) -> Array:
+    """Rows of each sample's mean, variance and log-density, given the sample before. The tables
+    hold a step's mean and variance at the even points ``x``."""
+    rows, last = np.full((3, len(values)), np.nan), len(x) - 1.0
+    per_row = last / (x[-1] - x[0])
+    for t in range(1, len(values)):
+        step = values[t] - values[t - 1]
+        if not np.isnan(step):
+            position = min(max((values[t - 1] - x[0]) * per_row, 0.0), last)
+            mean, square = _look_up(pull, variance, position)
+            rows[0, t], rows[1, t] = values[t - 1] + mean, square
+            rows[2, t] = -((step - mean) ** 2 / square + math.log(2 * math.pi * square)) / 2
+    return rows
+
+
+@jit(inline="always")
+def _look_up(first: Array, second: Array, position: float) -> tuple[float, float]:
+    """Two tables between their rows."""
+    row = min(int(position), len(first) - 2)
+    j, k, part = np.uint64(row), np.uint64(row + 1), position - row
+    return first[j] + part * (first[k] - first[j]), second[j] + part * (second[k] - second[j])
+
+
 @jit(inline="always")
 def _reflect(x: float, last: float) -> float:
-    return max(last - abs(last - abs(x)), 0.0)
+    return x if 0 <= x <= last else max(last - abs(last - abs(x)), 0.0)
 
 
 @jit
 def _walk_line(pull: Array, push: Array, state: Array, kicks: Array, paths: Array) -> None:
     last = len(pull) - 1.0
     for t in range(len(paths)):
-        for step in range(kicks.shape[1]):
-            for path in range(len(state)):
-                j = int(min(state[path], last - 0.5))
-                part = state[path] - j
-                move = pull[j] + part * (pull[j + 1] - pull[j])
-                move += (push[j] + part * (push[j + 1] - push[j])) * kicks[t, step, path]
-                paths[t, path] = state[path] = _reflect(state[path] + move, last)
+        for path in range(len(state)):
+            x = state[path]
+            for step in range(kicks.shape[1]):
+                mean, spread = _look_up(pull, push, x)
+                x = _reflect(x + mean + spread * kicks[t, step, path], last)
+            paths[t, path] = state[path] = x
 
 
 @jit
@@ -65,11 +89,8 @@ def _walk_plane(cells: Array, state: Array, kicks: Array, path: Array) -> None:
     x, y, last = state[0], state[1], len(cells) - 1.0
     for t in range(len(path)):
         for step in range(kicks.shape[1]):
-            cell, first, second = (
-                cells[int(x + 0.5), int(y + 0.5)],
-                kicks[t, step, 0],
-                kicks[t, step, 1],
-            )
+            cell = cells[int(x + 0.5), int(y + 0.5)]
+            first, second = kicks[t, step, 0], kicks[t, step, 1]
             x = _reflect(x + cell[0] + cell[2] * first, last)
             y = _reflect(y + cell[1] + cell[3] * first + cell[4] * second, last)
         path[t, 0], path[t, 1] = x, y

@@ -66,14 +66,8 @@ class PlanarLangevin(Stored):
         if start is not None and np.isnan(self.drift(start)).any():
             raise InputError(f"start={start!r} is outside the model. Give a point among the data.")
         first = np.full(2, _CELLS / 2) if start is None else (as_floats(start) - low) / cell
-        rng = generator(seed)
-        path = plane_path(
-            self._cells,
-            first,
-            skipped + check_count("n", n, high=LONGEST_RUN),
-            substep_count(rate),
-            rng,
-        )
+        length = skipped + check_count("n", n, high=LONGEST_RUN)
+        path = plane_path(self._cells, first, length, substep_count(rate), generator(seed))
         return low + cell * path[skipped:]
 
     def predict(self, y: Data) -> tuple[Array, Array, Array]:

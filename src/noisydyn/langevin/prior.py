@@ -14,6 +14,8 @@ from numpy.polynomial.polynomial import polypow
 from noisydyn.core.stored import Stored
 from noisydyn.core.types import Array
 
+Sizes = tuple[float, ...]
+
 
 @dataclass(frozen=True, eq=False)
 class PosteriorCurves(Stored):
@@ -91,7 +93,7 @@ class Posterior(NamedTuple):
 
 def drift_family(low: float, high: float, size: int) -> Family:
     """For D1 in units of D2/std, in which a stationary process has a mean slope of −1."""
-    ends, processes = _processes(low, high, size - 4, (0.5, 1.5, 4.0), (0.35, 0.7, 1.3))
+    ends, processes = _processes(low, high, size - 4, (0.5, 1.5, 4.0), (0.35, 0.7, 1.3), 0.35)
     cubics = [((0.0, 0.0), 0.4), ((0.05, 0.02), 0.2), ((0.2, 0.2), 0.2), ((0.7, 1.0), 0.2)]
     family = _family(ends, True, [((1.2, 2.0, *c), weight) for c, weight in cubics], processes)
     # Far from equilibrium, as on a trend or in a relaxation, the drift is many times larger.
@@ -106,9 +108,13 @@ def drift_family(low: float, high: float, size: int) -> Family:
 
 
 def diffusion_family(low: float, high: float, size: int) -> Family:
-    """For log D2, less its typical value."""
-    ends, processes = _processes(low, high, size - 3, (0.03, 0.15, 0.7), (0.35, 0.8, 1.8))
-    shapes = [((0.0, 0.0), 0.3), ((0.03, 0.03), 0.2), ((0.1, 0.15), 0.3), ((0.6, 0.3), 0.2)]
+    """For log D2, less its typical value.
+
+    No prior is a constant: one would flatten a curve that the data show only weakly, and claim a
+    narrow band for it.
+    """
+    ends, processes = _processes(low, high, size - 3, (0.03, 0.15, 0.7), (0.35, 0.8, 1.8), 0.1)
+    shapes = [((0.15, 0.25), 0.7), ((0.6, 0.4), 0.3)]
     return _family(ends, False, [((2.0, *s), weight) for s, weight in shapes], processes)
 
 
@@ -140,15 +146,16 @@ def _warp(z: Array) -> Array:
 
 
 def _processes(
-    low: float, high: float, size: int, heights: tuple[float, ...], lengths: tuple[float, ...]
+    low: float, high: float, size: int, heights: Sizes, lengths: Sizes, absent: float
 ) -> tuple[tuple[float, float], list[tuple[Array, float]]]:
-    """The sines' ends, and their variances with a weight: none, and Matérn 7/2 processes."""
+    """The sines' ends, and their variances with a weight: no process, whose weight is ``absent``,
+    and Matérn 7/2 processes."""
     first, last = _warp(np.array([low, high])) + np.array([-1.0, 1.0])
     waves = np.pi * np.arange(1, size + 1) / (last - first)
-    processes = [(np.zeros(size), 0.35)]
+    processes = [(np.zeros(size), absent)]
     for height, length in product(heights, lengths):
         density = length * 2.42 / (1 + (waves * length) ** 2 / 7) ** 4
-        weight = 0.65 / (len(heights) * len(lengths))
+        weight = (1 - absent) / (len(heights) * len(lengths))
         processes.append((height**2 * density * 2 / (last - first), weight))
     return (first, last), processes
 
@@ -156,7 +163,7 @@ def _processes(
 def _family(
     ends: tuple[float, float],
     cubic: bool,
-    polynomials: list[tuple[tuple[float, ...], float]],
+    polynomials: list[tuple[Sizes, float]],
     processes: list[tuple[Array, float]],
 ) -> Family:
     pairs = list(product(polynomials, processes))

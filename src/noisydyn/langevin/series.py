@@ -14,7 +14,10 @@ from noisydyn.core.types import Array, Data
 
 LONGEST_GAP = 16  # after more missing samples than this, what follows is a new trial
 _FEWEST_STEPS = 20
-_PROBES = 2048
+_PROBES = 2048  # samples that show what is usual
+_FENCE = 2  # how far beyond the central 99% of the samples a wild one lies, in their width
+_LEAP = 3  # the size of a spike, in 99th percentiles of the steps
+_FLAT = 50  # the length of a flat stretch, in usual runs of one value
 
 
 class Series(NamedTuple):
@@ -127,12 +130,12 @@ def _tame(values: Array, lag: int) -> tuple[float, float, int]:
     steps.sort()
     skipped = 2 + len(levels) // 200
     low, high = float(levels[skipped]), float(levels[-1 - skipped])
-    leap = 3 * steps[-3 - len(steps) // 100] if len(steps) > 4 else np.inf
+    leap = _LEAP * steps[-3 - len(steps) // 100] if len(steps) > 4 else np.inf
     if low == high:
         check_samples(values)
         raise InputError("The data are constant but for a few samples. Pick another channel.")
-    reach = 2 * (high - low)
-    flat = _drop_flat(values, 50 * len(levels) // max(len(steps), 1))
+    reach = _FENCE * (high - low)
+    flat = _drop_flat(values, _FLAT * len(levels) // max(len(steps), 1))
     low, high, dropped = _drop_wild(values, low - reach, high + reach, leap)
     if not 0 < high - low < np.inf:
         check_samples(values)
