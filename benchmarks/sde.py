@@ -2,6 +2,7 @@
 
 import math
 from functools import partial
+from itertools import product
 
 import numpy as np
 from numba import njit
@@ -12,6 +13,7 @@ from benchmarks.jobs import COVERS, Load, Race, Study
 POL = nd.System("x' = v; v' = mu*(1 - x**2)*v - x", observe="x", process_noise={"v": "sigma"})
 WELL = nd.System("x' = a*x - b*x**3", observe="x", process_noise={"x": "sigma"})
 DAMPED = nd.System("x' = v; v' = -gamma*v - k*x", observe="x", process_noise={"v": "sigma"})
+RELAXING = nd.System("x' = -k*x", process_noise={"x": "sigma"})
 DT = 0.5
 
 
@@ -52,6 +54,8 @@ CASES = {
         {"gamma": 1, "k": 1, "sigma": 0.5},
         partial(_euler, -0.4, 0.0, 2.0),
     ),
+    "weak limit cycle": (None, {"sigma": 1}, None, partial(_euler, 0.3, 0.6, 2.0)),
+    "fast oscillator": (None, {"sigma": 0.9}, None, partial(_euler, -0.3, 0.0, 12.0)),
 }
 
 
@@ -64,45 +68,55 @@ def record(case, n, level, seed, substeps=1000):
 
 
 def trial(case, n, level, seed, ekf=False):
-    """Estimates over the truth, and the share of the 95% intervals that cover it."""
+    """Estimates over the truth, and whether each 95% interval covers it."""
     system, truth, guess, _ = CASES[case]
     y, noise = record(case, n, level, seed)
     fit = nd.fit_sde(system, y, dt=DT, guess=guess, seed=seed)
     figures = {name: fit.params[name] / value for name, value in truth.items()}
-    known = truth | {"noise_std": noise}
-    covered = [fit.interval(k)[0] <= value <= fit.interval(k)[1] for k, value in known.items()]
-    figures |= {"coverage": np.mean(covered), "converged": fit.converged}
+    for name, value in (truth | {"noise_std": noise}).items():
+        low, high = fit.interval(name)
+        figures[f"{name} covered"] = low <= value <= high
+    figures["converged"] = fit.converged
     if ekf:
         biased = nd.fit_sde(system, y, dt=DT, guess=guess, method="ekf")
         figures |= {f"EKF {name}": biased.params[name] / value for name, value in truth.items()}
     return figures
 
 
-def false_alarms(seed):
-    """How often each check rejects, at 5%, a fit of the right model."""
-    y, _ = record("linear oscillator", 300, 0.3, seed, 200)
-    fit = nd.fit_sde(DAMPED, y, dt=DT, guess=CASES["linear oscillator"][2])
+def alarms(cases, system, seed):
+    """Which checks reject, at 5%, a linear system that is fitted to the sum of some records."""
+    y = sum(record(case, 300, 0.3, [seed, k], 200)[0] for k, case in enumerate(cases))
+    fit = nd.fit_sde(system, y, dt=DT, guess=dict.fromkeys(system.parameters, 1.0))
     return {name.removesuffix("_p"): p < 0.05 for name, p in fit.diagnostics.items()}
 
 
 def studies():
-    # Twenty records give 60 to 80 intervals, whose coverage scatters by 0.03.
-    few = {"coverage": (0.88, 1.0), "converged": (0.95, 1.0), "sigma": (0.9, 1.1)}
-    near = few | dict.fromkeys(("mu", "a", "b"), (0.95, 1.05))
-    for case in ("van der Pol", "double well"):
-        for level in (0.2, 0.02, 0.5):
-            name = f"{case}, 1,000 samples, {level:.0%} noise: estimate over truth"
-            yield Study(name, partial(trial, case, 1000, level, ekf=True), near, 20)
-    name = "van der Pol, 150 samples, 20% noise: estimate over truth"
-    yield Study(name, partial(trial, "van der Pol", 150, 0.2), few | {"coverage": COVERS}, 40)
+    def study(case, n, level, seeds, bias=None, run=trial):
+        truth = CASES[case][1]
+        expect = {f"{name} covered": COVERS for name in (*truth, "noise_std")}
+        expect |= {"converged": (0.97, 1.0)}
+        expect |= dict.fromkeys(truth, (1 - bias, 1 + bias)) if bias else {}
+        name = f"{case}, {n:,} samples, {level:.0%} noise: estimate over truth"
+        return Study(name, partial(run, case, n, level), expect, seeds)
+
+    for case, level in product(("van der Pol", "double well"), (0.02, 0.2, 0.5)):
+        yield study(case, 150, level, 200)
+        yield study(case, 1000, level, 100, 0.05, partial(trial, ekf=True))
     for n, level in ((100, 0.2), (1000, 0.02), (1000, 1.0), (10_000, 0.2)):
-        name = f"linear oscillator, {n:,} samples, {level:.0%} noise: estimate over truth"
-        expected = few | {"coverage": COVERS}
-        yield Study(
-            name, partial(trial, "linear oscillator", n, level), expected, 20 if n > 1e3 else 60
-        )
-    checks = dict.fromkeys(("whiteness", "normality", "spectrum", "amplitude"), (0.0, 0.1))
-    yield Study("false alarms of the checks at 5%", false_alarms, checks, 60)
+        yield study("linear oscillator", n, level, 200, 0.05 if n > 100 else None)
+    # Fitting takes out some of what whiteness and the spectrum test, so they alarm less than 5%.
+    expect = dict.fromkeys(("whiteness", "spectrum"), (0.0, 0.08))
+    expect |= dict.fromkeys(("normality", "amplitude"), (0.015, 0.08))
+    right = partial(alarms, ["linear oscillator"], DAMPED)
+    yield Study("checks at 5%: false alarms", right, expect, 300)
+    for name, cases, system, check in (
+        ("a weak limit cycle fitted as linear", ["weak limit cycle"], DAMPED, "amplitude"),
+        ("a double well fitted as one well", ["double well"], RELAXING, "amplitude"),
+        ("two rhythms fitted as one", ["linear oscillator", "fast oscillator"], DAMPED, "spectrum"),
+        ("a rhythm fitted as a relaxation", ["linear oscillator"], RELAXING, "whiteness"),
+    ):
+        wrong = partial(alarms, cases, system)
+        yield Study(f"checks at 5%: alarms on {name}", wrong, {check: (0.6, 1.0)}, 50)
 
 
 def _dynamax(y, noise, mean, covariance, substeps, stepwise):
@@ -215,5 +229,5 @@ def loads():
     yield Load("SDE.log_likelihood, particle", given(model.log_likelihood), limit)
     yield Load("SDE.states, ukf", given(model.states, method="ukf"), limit)
     yield Load("SDE.states, particle", given(model.states), (10**3, 10**4, 10**5))
-    yield Load("fit_sde, ukf", given(fit, method="ukf"), (10**3, 10**4, 10**6))
+    yield Load("fit_sde, ukf", given(fit, method="ukf"), (10**4, 10**5, 10**6))
     yield Load("fit_sde, default (particles)", given(fit), (300, 1000, 10_000))

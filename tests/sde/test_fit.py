@@ -8,10 +8,12 @@ import pandas as pd
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from scipy.optimize import brentq
 
 import noisydyn as nd
-from benchmarks.sde import DAMPED, POL, WELL, record, trial
+from benchmarks.sde import DAMPED, POL, RELAXING, WELL, alarms, record, trial
 from noisydyn.sde import SDE, SYSTEMS
+from noisydyn.sde.likelihood import choose_substeps
 
 GUESS = {"mu": 1.0, "sigma": 0.5}
 LINEAR = {"gamma": 1.0, "k": 1.0, "sigma": 0.5}
@@ -51,6 +53,10 @@ def test_checks_reject_a_linear_model_of_a_limit_cycle(pol):
     assert max(fit.diagnostics["spectrum_p"], fit.diagnostics["amplitude_p"]) <= 0.02
 
 
+def test_amplitude_check_sees_a_weak_limit_cycle():
+    assert sum(alarms(["weak limit cycle"], DAMPED, seed)["amplitude"] for seed in range(5)) >= 3
+
+
 def test_report_and_plain_data(pol):
     fit = pol[2]
     assert "Monte Carlo" in fit.summary()
@@ -69,13 +75,58 @@ def test_answer_does_not_depend_on_the_cores(monkeypatch):
 
 def test_linear_intervals_cover():
     trials = pd.DataFrame([trial("linear oscillator", 400, 0.3, seed) for seed in range(50)])
-    assert 0.9 <= trials.coverage.mean() <= 0.985 and trials.converged.all()
+    assert 0.9 <= trials.filter(like="covered").mean(axis=None) <= 0.985 and trials.converged.all()
 
 
 def test_weak_nonlinearity_keeps_the_checked_gaussian_filter():
     y = SDE(WELL, {"a": -1, "b": 0.02, "sigma": 0.5}, 0.2, dt=0.3).simulate(300)
     fit = nd.fit_sde(WELL, y, dt=0.3, guess={"a": -0.5, "sigma": 1}, fixed={"b": 0.02})
     assert fit.method == "ukf" and "They agree" in fit.notes[0] and fit.stderr["b"] == 0
+
+
+@pytest.mark.parametrize("seed", [0, 21], ids=["sums agree by chance", "sigma ends at zero"])
+def test_a_misled_unscented_filter_is_not_kept(seed):
+    y, noise = record("van der Pol", 150, 0.5, seed)
+    fit = nd.fit_sde(POL, y, dt=0.5, guess=GUESS, seed=seed)
+    truth = SDE(POL, {"mu": 3, "sigma": 1}, noise, dt=0.5).particle_likelihood(y).value
+    assert fit.method == "particle" and fit.log_likelihood > truth - 1
+
+
+def test_particles_that_cannot_follow_leave_the_unscented_filter_unchecked():
+    system = nd.System("x' = r*x*(1 - x)", process_noise={"x": "s"})
+    t = np.linspace(0, 10, 40)
+    y = 1 / (1 + 19 * np.exp(-t)) + 1e-3 * np.random.default_rng(0).standard_normal(40)
+    fit = nd.fit_sde(system, y, t=t, guess={"r": 0.7}, fixed={"s": 0}, particles=16)
+    assert fit.method == "ukf" and "unchecked" in " ".join(fit.notes)
+    assert abs(fit.params["r"] - 1) < 3.5 * fit.stderr["r"] < 0.01
+
+
+def test_a_long_record_is_approached_on_its_beginning_unless_that_is_unlike_the_rest(monkeypatch):
+    monkeypatch.setattr("noisydyn.sde.refine._APPROACH", 60)
+    y = SDE(RELAXING, {"k": 1, "sigma": 1}, 0.3, dt=0.5).simulate(300)
+    for first in (1, 0.1):
+        y[:60] *= first
+        options = {"dt": 0.5, "guess": {"k": 2, "sigma": 2}, "noise_std": 0.3}
+        exact, rough = (nd.fit_sde(RELAXING, y, method=m, **options) for m in ("ekf", "particle"))
+        for name in ("k", "sigma"):
+            assert abs(rough.params[name] - exact.params[name]) < 0.6 * exact.stderr[name]
+            assert rough.stderr[name] == pytest.approx(exact.stderr[name], rel=0.3)
+
+
+def test_an_interval_follows_a_skewed_likelihood():
+    """Without observation noise, the likelihood of a variance is known: n·log(v) + n/v."""
+    system = nd.System("x' = -40*x", process_noise={"x": "sqrt(80*v)"})
+    y = np.random.default_rng(0).standard_normal(20)
+    options = {"guess": {"v": 1}, "noise_std": 0.05, "method": "particle", "substeps": 200}
+    fit = nd.fit_sde(system, y / np.sqrt(np.mean(y**2)), dt=0.25, **options)
+    wald, exact = 1 + 1.96 * np.sqrt(2 / 20), brentq(lambda v: np.log(v) + 1 / v - 1.192, 1, 9)
+    assert (wald + exact) / 2 < fit.interval("v")[1] < 1.1 * exact
+
+
+def test_sub_steps_settle_beyond_the_longest_gaussian_prediction():
+    y, noise = record("van der Pol", 300, 0.2, 0)
+    model = SDE(POL, {"mu": 3, "sigma": 1}, noise, dt=0.5, method="ukf")
+    assert choose_substeps(*model.prepare(y), least=64) == (64, True)
 
 
 def test_gaps_and_uneven_times():
@@ -178,6 +229,7 @@ def test_units_and_offset_change_nothing(tmp_path_factory, power, offset, pace):
     ("changes", "words"),
     [
         ({"system": nd.System("x' = -mu*x")}, "fit_ode"),
+        ({"system": nd.System("x' = u", inputs="u", process_noise={"x": 1})}, "function of t"),
         ({"system": "lorenz"}, "van-der-pol"),
         ({"guess": {"mu": 1}}, "no value for sigma"),
         ({"guess": GUESS | {"nu": 1}}, "nu"),

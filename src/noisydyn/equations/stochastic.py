@@ -35,6 +35,16 @@ def simulate_states(
     return path
 
 
+def check_undriven(system: System, doses: Any = None) -> None:
+    """Refuse what the stochastic sub-step has no place for."""
+    if system.inputs or system.accumulators or doses:
+        raise InputError(
+            "Process noise can't be combined with inputs, doses or accumulate(). Write an input as "
+            "a function of t, a dose as an infusion such as 100*pulse(t, 5, 6), and a running "
+            "total as a further state."
+        )
+
+
 def divergence(time: float) -> InputError:
     """The error for a path that is not finite from ``time`` on."""
     return InputError(

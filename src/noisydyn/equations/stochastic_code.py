@@ -11,7 +11,6 @@ from typing import Any
 
 from numba import types
 
-from noisydyn.core.errors import InputError
 from noisydyn.equations import trees
 from noisydyn.equations.compiler import compiled
 from noisydyn.equations.system import System
@@ -44,11 +43,6 @@ def transition(system: System) -> Any:
 
 
 def _compiled(system: System, write: Callable[[System], list[str]], signature: Any) -> Any:
-    if system.inputs or system.accumulators:
-        raise InputError(
-            "Process noise can't be combined with inputs or accumulate(). Write an input as a "
-            "function of t, and a running total as a further state."
-        )
     return compiled(write.__name__ + system.key, lambda: "\n".join(write(system)), signature)
 
 

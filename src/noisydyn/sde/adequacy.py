@@ -12,7 +12,8 @@ from noisydyn.stats.spectra import welch
 
 _SIMULATIONS = 99
 _LONGEST = 20_000  # samples that are compared
-_BINS = 30
+_BINS = 30  # of the histogram that is drawn
+_QUANTILES = (np.arange(12) + 0.5) / 12  # of the shape that is tested
 
 
 class Comparison(NamedTuple):
@@ -53,7 +54,17 @@ def _amplitudes(records: Array) -> Comparison:
     edges = np.histogram_bin_edges(valid, _BINS, tuple(np.quantile(valid, (0.001, 0.999))))
     counts = np.array([np.histogram(record.clip(*edges[[0, -1]]), edges)[0] for record in valid])
     curves = counts / (valid.shape[1] * (edges[1] - edges[0]))
-    return Comparison((edges[1:] + edges[:-1]) / 2, curves[0], curves[1:], _rank(np.sqrt(counts)))
+    return Comparison((edges[1:] + edges[:-1]) / 2, curves[0], curves[1:], _rank(_shapes(valid)))
+
+
+def _shapes(records: Array) -> Array:
+    """Each record's mean, log-spread and standardised quantiles.
+
+    Any fit gets the first two about right, and left in the quantiles their scatter hides the rest.
+    """
+    mean, std = records.mean(axis=1), np.maximum(records.std(axis=1), np.finfo(float).tiny)
+    quantiles = (np.quantile(records, _QUANTILES, axis=1) - mean) / std
+    return np.column_stack([mean, np.log(std), *quantiles])
 
 
 def _rank(curves: Array) -> float:

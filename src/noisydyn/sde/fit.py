@@ -1,13 +1,14 @@
 """A fitted stochastic system, and the checks of its adequacy."""
 
 import math
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
 from noisydyn.core.arrays import count_valid
 from noisydyn.core.errors import InputError
+from noisydyn.core.stored import plain
 from noisydyn.core.types import Array
 from noisydyn.fitting.fit import Fit
 from noisydyn.report.content import Section, p_value, with_error
@@ -15,7 +16,6 @@ from noisydyn.sde import adequacy, figures, simulation
 from noisydyn.sde.likelihood import FILTERS
 from noisydyn.sde.model import SDE
 from noisydyn.sde.samples import Samples, as_samples
-from noisydyn.sde.space import is_amplitude
 from noisydyn.sde.start import given, is_linear
 from noisydyn.sde.states import States, track_states
 
@@ -28,6 +28,7 @@ class SDEFit(Fit[SDE]):
 
     maximum: float  # of the log-likelihood, which a particle filter could not repeat exactly
     log_likelihood_error: float  # its Monte Carlo standard error; 0 for a Gaussian filter
+    intervals: Mapping[str, tuple[float, float]] = field(default_factory=dict)  # of what is free
 
     @cached_property
     def states(self) -> States:
@@ -55,22 +56,23 @@ class SDEFit(Fit[SDE]):
         return count_valid(self._samples.y)
 
     def interval(self, name: str) -> tuple[float, float]:
-        """The 95% confidence interval of a parameter. That of a noise level ends at zero."""
-        low, high = super().interval(name)
-        system = self.model.system
-        positive = name not in system.constants or is_amplitude(system, name)
-        return max(low, 0.0) if positive and self.params[name] >= 0 else low, high
+        """The 95% confidence interval of a parameter. It may be skewed, and ends at a bound."""
+        low, high = self.intervals.get(name) or super().interval(name)
+        return low, high
 
     def to_dict(self) -> dict[str, Any]:
         """The results as plain data, with the equations and the filter's settings."""
-        model, error = self.model, self.log_likelihood_error
-        return super().to_dict() | {
-            "log_likelihood_error": error if math.isfinite(error) else None,
-            "equations": model.system.equations,
-            "process_noise": dict(model.system.process_noise),
-            "substeps": model.substeps,
-            "particles": model.particles if self.method == "particle" else None,
-        }
+        model = self.model
+        return super().to_dict() | plain(
+            {
+                "intervals": {name: self.interval(name) for name in self.params},
+                "log_likelihood_error": self.log_likelihood_error,
+                "equations": model.system.equations,
+                "process_noise": model.system.process_noise,
+                "substeps": model.substeps,
+                "particles": model.particles if self.method == "particle" else None,
+            }
+        )
 
     @cached_property
     def _samples(self) -> Samples:

@@ -36,13 +36,19 @@ class Estimate(NamedTuple):
     collapses: Array  # the times at which most runs were down to one particle
 
 
-def gaussian(model: "SDE", samples: Samples, keep: bool = False) -> Filtered:
-    """Run the extended filter if that is the model's method, and else the unscented one."""
+def gaussian(
+    model: "SDE", samples: Samples, keep: bool = False, *, halved: bool = False
+) -> Filtered:
+    """Run the extended filter if that is the model's method, and else the unscented one.
+
+    ``halved`` halves the sub-step alone. Doubling ``substeps`` may also split the predictions,
+    which makes another filter of it.
+    """
     check_interrupt()
     reach = EXTENDED if model.method == "ekf" else UNSCENTED
     substeps = model.substeps or 1
     step = samples.interval / substeps
-    params = _params(model, model.noise_levels, reach, step)
+    params = _params(model, model.noise_levels, reach, step / 2 if halved else step)
     steps = samples.steps(step * min(2 * substeps, _SPAN))
     functions = code.transition(model.system), code.observe(model.system)
     return gaussian_filter(
@@ -116,34 +122,38 @@ def choose_substeps(
     The change is the root sum of squares over the samples' log-densities. It bounds how many
     standard errors any estimate could move.
     """
-    if tolerance is None:
-        # A linear system's filter has no error but this one, and a short record is cheap.
-        exact = min(0.005 + len(samples.y) / 40_000, 0.3) + 0.05 * (model.method == "particle")
-        rough = 0.4 * math.sqrt(max(len(samples.y) / 10_000, 1))
-        tolerance = exact if is_linear(model.system) else rough
+    tolerance = tolerance or _tolerance(model, len(samples.y))
     best, least_change, before = least, math.inf, _densities(model, samples, least)
     substeps = least
     while substeps < most and (substeps <= 4 * best or least_change == math.inf):
-        after = _densities(model, samples, 2 * substeps)
+        after = _densities(model, samples, substeps, halved=True)
         change = math.inf if before is None or after is None else _size(after - before, model)
         # Up to 16 sub-steps cost particles little, and their tails need more than sigma points do.
         if change <= tolerance * (min(substeps / 16, 1) if model.method == "particle" else 1):
             return substeps, True
         if change < 0.7 * least_change:
             best, least_change = substeps, float(change)
-        substeps, before = 2 * substeps, after
+        substeps *= 2
+        before = after if 2 * substeps <= _SPAN else _densities(model, samples, substeps)
     return (2 * best if least_change < math.inf else max(least, 32)), False
 
 
+def _tolerance(model: "SDE", count: int) -> float:
+    """A linear system's filter has no error but the sub-step's, and a short record is cheap."""
+    if is_linear(model.system):
+        return min(0.005 + count / 40_000, 0.3) + 0.05 * (model.method == "particle")
+    return 0.4 * math.sqrt(max(count / 10_000, 1))
+
+
 def _size(changes: Array, model: "SDE") -> float:
-    """Where the Gaussian filter stands in for particles, the few samples at which it has lost
-    track, and any change is amplified, don't count in full."""
-    most = 2 * np.quantile(np.abs(changes), 0.95) if model.method == "particle" else np.inf
+    """The few samples at which the filter has lost track, and any change is amplified, don't
+    count in full; all the less where it only stands in for particles."""
+    most = 2 * np.quantile(np.abs(changes), 0.95 if model.method == "particle" else 0.999)
     return float(np.linalg.norm(changes.clip(-most, most)))
 
 
-def _densities(model: "SDE", samples: Samples, substeps: int) -> Array | None:
-    run = gaussian(replace(model, substeps=substeps), samples)
+def _densities(model: "SDE", samples: Samples, substeps: int, halved: bool = False) -> Array | None:
+    run = gaussian(replace(model, substeps=substeps), samples, halved=halved)
     return gaussian_densities(run)[~np.isnan(samples.y)] if run.log_likelihood > -math.inf else None
 
 

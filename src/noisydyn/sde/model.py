@@ -15,7 +15,7 @@ from noisydyn.core.stored import Stored
 from noisydyn.core.types import Array, Data
 from noisydyn.equations import System
 from noisydyn.equations.clock import as_times
-from noisydyn.equations.stochastic import evaluate
+from noisydyn.equations.stochastic import check_undriven, evaluate
 from noisydyn.equations.values import check_complete, noise_levels, numbers
 from noisydyn.filters.particle import particle_filter
 from noisydyn.fitting.fit import FrozenDict
@@ -206,6 +206,7 @@ def check_system(system: Any) -> None:
             'This needs a System with process noise, such as System("x\' = -k*x", '
             "process_noise={'x': 'sigma'}). For equations without noise, use fit_ode."
         )
+    check_undriven(system)
     if len(system.states) > MAX_STATES:
         raise InputError(f"The filters take up to {MAX_STATES} states. Simplify the system.")
 

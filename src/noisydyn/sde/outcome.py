@@ -6,9 +6,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from noisydyn.core.gaussian import Z95
 from noisydyn.core.signal import Signal
-from noisydyn.core.types import Array
+from noisydyn.core.types import Array, Mask
 from noisydyn.fitting.errors import covariance
+from noisydyn.fitting.fit import FrozenDict
 from noisydyn.report.content import with_error
 from noisydyn.sde.fit import SDEFit
 from noisydyn.sde.likelihood import FILTERS, Estimate
@@ -21,6 +23,7 @@ from noisydyn.sde.start import is_linear
 _SAME = 0.5  # log-likelihoods this close, beyond their error, agree
 _FLAT = 30.0  # a standard error of so many units of a coordinate determines nothing
 _ROUGH = 0.5  # the most Monte Carlo error in an estimate, in standard errors
+_OPEN = np.array([[-math.inf], [math.inf]])
 
 _UNSETTLED = "Halving the sub-step still changes the likelihood. Try a larger substeps."
 
@@ -29,7 +32,7 @@ class Outcome(NamedTuple):
     """A fit before it is dressed."""
 
     model: SDE
-    stderr: Array
+    ends: Array  # of the 95% intervals, in two rows
     log_likelihood: float
     error: float
     converged: bool
@@ -46,9 +49,9 @@ def of_gaussian(found: Found) -> Outcome:
             f"The search reached no maximum of the {FILTERS[model.method]} filter's likelihood, "
             "which is rough where the filter loses track. Try another guess, or method='particle'."
         )
-    stderr = np.where(flat, math.inf, space.stderr(optimum.x, spread))
+    ends = np.where(flat, _OPEN, space.ends(optimum.x, Z95 * np.sqrt(np.diag(spread))))
     converged = optimum.converged and found.settled
-    return Outcome(model, stderr, optimum.value, 0.0, converged, tuple(notes))
+    return Outcome(model, ends, optimum.value, 0.0, converged, tuple(notes))
 
 
 def with_particles(found: Found, cloud: Particles, insist: bool) -> Outcome:
@@ -64,32 +67,39 @@ def with_particles(found: Found, cloud: Particles, insist: bool) -> Outcome:
         f"At the {name} filter's optimum its log-likelihood is {plain.log_likelihood:.1f}, and the "
         f"particle filter's {with_error(check.value, check.error)}"
     )
-    agree = abs(check.value - plain.log_likelihood) <= _SAME + 2.5 * check.error
-    if not insist and plain.converged and agree and cloud.precise(check):
+    if not insist and _is_borne_out(plain, cloud, model, check):
         return plain._replace(
             notes=(*plain.notes, f"{compared}. They agree, so the former is used.")
         )
-    model, check = cloud.livelier(found.space.free, model, check)
+    model, check = cloud.livelier(found.space, model, check)
     if not insist and check.value <= plain.log_likelihood:
         model, check = cloud.sized(model, check)
         lost = check.collapses.size or not cloud.precise(check)
         if lost and check.value <= plain.log_likelihood:
             return _unchecked(plain, check, model, name)
-    refined = cloud.refine(found.space.free, model, 2 * check.error)
-    said = () if insist else (f"{compared}. So the fit went on with particles.",)
-    return _of_particles(refined, _spread(found)[1], said)
+    refined = cloud.refine(found.space.free, model, check)
+    said = (
+        ()
+        if insist
+        else (f"{compared}. Their predictions differ, so the fit went on with particles.",)
+    )
+    return _of_particles(refined, cloud, _spread(found)[1], said)
 
 
 def as_fit(
     result: Outcome, free: Free, signals: Sequence[Signal], options: Mapping[str, Any]
 ) -> SDEFit:
-    """The fit, with every constant and noise level by name."""
-    model, notes = result.model, list(result.notes)
-    params = {**model.params, **dict(zip(free.names, free.read(model), strict=True))}
-    stderr = dict.fromkeys(params, 0.0) | dict(zip(free.names, result.stderr, strict=True))
+    """The fit, with every constant and noise level by name.
+
+    A standard error is such that 1.96 of them reach the further end of the interval.
+    """
+    model, notes, values = result.model, list(result.notes), free.read(result.model)
+    params = {**model.params, **dict(zip(free.names, values, strict=True))}
+    errors = np.abs(result.ends - values).max(axis=0) / Z95
+    stderr = dict.fromkeys(params, 0.0) | dict(zip(free.names, errors, strict=True))
+    ends = np.clip(result.ends, free.lower, free.upper).T.tolist()
     if flat := [name for name in free.names if stderr[name] == math.inf]:
         notes.append(f"The data don't determine {', '.join(flat)}. Give a known value in fixed.")
-    values = free.read(model)
     limited = np.isclose(values, free.lower, 1e-9, 0) | np.isclose(values, free.upper, 1e-9, 0)
     for name in np.array(free.constants, str)[limited[: len(free.constants)]]:
         notes.append(f"{name} ended at its bound, {params[name]:g}, so its interval is one-sided.")
@@ -105,15 +115,23 @@ def as_fit(
         options=options,
         maximum=result.log_likelihood,
         log_likelihood_error=result.error,
+        intervals=FrozenDict(zip(free.names, map(tuple, ends), strict=True)),
     )
 
 
-def _spread(found: Found) -> tuple[Array, np.ndarray]:
+def _spread(found: Found) -> tuple[Array, Mask]:
     """The covariance of the coordinates, and which of them the data leave open."""
     if not found.space.free.names:
         return np.empty((0, 0)), np.empty(0, bool)
     spread = covariance(found.optimum.information)
     return spread, np.diag(spread) > _FLAT**2
+
+
+def _is_borne_out(plain: Outcome, cloud: Particles, model: SDE, check: Estimate) -> bool:
+    """Whether the two filters agree, in the sum and sample by sample."""
+    slack = _SAME + 2.5 * check.error
+    agree = abs(check.value - plain.log_likelihood) <= slack and cloud.precise(check)
+    return plain.converged and agree and cloud.departure(model, plain.model) <= slack
 
 
 def _unchecked(plain: Outcome, check: Estimate, model: SDE, name: str) -> Outcome:
@@ -125,7 +143,7 @@ def _unchecked(plain: Outcome, check: Estimate, model: SDE, name: str) -> Outcom
     return plain._replace(notes=(*plain.notes, note, *collapsed))
 
 
-def _of_particles(refined: Refined, flat: np.ndarray, said: tuple[str, ...]) -> Outcome:
+def _of_particles(refined: Refined, cloud: Particles, flat: Mask, said: Sequence[str]) -> Outcome:
     space, summit, found = refined.space, refined.summit, refined.estimate
     model, notes = refined.model, [*said] if refined.settled else [*said, _UNSETTLED]
     if summit.error > _ROUGH:
@@ -139,6 +157,6 @@ def _of_particles(refined: Refined, flat: np.ndarray, said: tuple[str, ...]) -> 
     if not math.isfinite(found.value):
         notes.append("Every particle diverged. Check the equations, or try more substeps.")
     spread = covariance(summit.information) * (1 + min(summit.error, 1.0) ** 2)
-    stderr = np.where(flat, math.inf, space.stderr(summit.x, spread))
+    ends = np.where(flat, _OPEN, space.ends(summit.x, cloud.reach(refined, spread)))
     converged = summit.error <= _ROUGH and refined.settled and math.isfinite(found.value)
-    return Outcome(model, stderr, found.value, found.error, converged, tuple(notes))
+    return Outcome(model, ends, found.value, found.error, converged, tuple(notes))

@@ -2,13 +2,18 @@
 
 import math
 from collections.abc import Sequence
+from copy import copy
 from dataclasses import replace
+from functools import partial
+from itertools import product
 from typing import NamedTuple
 
 import numpy as np
 
+from noisydyn.core.gaussian import Z95
 from noisydyn.core.threads import thread_map
 from noisydyn.core.types import Array
+from noisydyn.filters.particle import particle_filter
 from noisydyn.sde import likelihood, search
 from noisydyn.sde.likelihood import Estimate
 from noisydyn.sde.model import SDE
@@ -20,7 +25,12 @@ _FEWEST, _MOST = 512, 8192  # particles
 _STEPS = 64  # the most sub-steps, unless particles show that they need more
 _WORK = 2**18  # the most particle sub-steps a sample
 _HEAD = 10_000  # samples on which the sub-step is chosen
+_APPROACH = 1500  # samples on which the climb of a far longer record begins
+_NEAR = 3.0  # the log-likelihood that its top may lose on each such stretch
 _VARIANCE = 3e-3  # of one run's log-likelihood, per sample
+_GAIN = 2.0  # in log-likelihood, that is worth more process noise
+_SHARP = 0.3  # the error of a log-likelihood that can show where an interval ends
+_WIDEST = 2.0  # the factor by which that may move an end
 _RUNS = 8  # behind a reported log-likelihood
 
 
@@ -71,13 +81,31 @@ class Particles:
                 found = self.measure(model)
         return model, found
 
-    def livelier(self, free: Free, model: SDE, found: Estimate) -> tuple[SDE, Estimate]:
-        """The model with more process noise, as long as particles that lose track gain by it."""
-        process = free.amplitude & (np.arange(len(free.names)) < len(free.constants))
-        while process.any() and not self.precise(found):
-            louder = free.write(model, np.minimum(free.read(model) * 2.0**process, free.upper))
-            other = self.measure(louder, runs=4)
-            if not other.value > found.value + 2:
+    def departure(self, model: SDE, gaussian: SDE) -> float:
+        """How far the Gaussian filter's predictions are from the particles', in nats.
+
+        This is half the sum of the squared differences of their log-densities, which can't cancel
+        by chance as the plain sum can. Products of independent runs leave their noise out.
+        """
+        task = likelihood.problem(model, self.samples)
+        run = partial(particle_filter, task, model.particles)
+        runs = np.array([each.log_densities for each in thread_map(run, self.seeds.spawn(4))])
+        terms = likelihood.gaussian_densities(likelihood.gaussian(gaussian, self.samples))
+        first, second = runs.reshape(2, 2, -1).mean(axis=1) - np.nansum(terms, axis=1)
+        return float(np.nansum(first * second)) / 2
+
+    def livelier(self, space: Space, model: SDE, found: Estimate) -> tuple[SDE, Estimate]:
+        """The model with more process noise, as long as particles that lose track gain by it.
+
+        A Gaussian filter's own errors can stand in for that noise, and leave it at zero.
+        """
+        free = space.free
+        while free.process.any() and not self.precise(found):
+            values = free.read(model)
+            raised = np.minimum(np.maximum(2 * values, space.scale), free.upper)
+            louder = free.write(model, np.where(free.process, raised, values))
+            other = self.measure(louder)
+            if not other.value > found.value + _GAIN:
                 break
             model, found = louder, other
         return model, found
@@ -94,25 +122,57 @@ class Particles:
             model = replace(model, particles=min(64 * math.ceil(more / 64), most))
             found = self.measure(model)
 
-    def refine(self, free: Free, model: SDE, noise: float) -> Refined:
+    def refine(self, free: Free, model: SDE, found: Estimate) -> Refined:
         """Climb with few particles, size the cloud near the top, and settle there."""
         space = Space.around(free, model, self.samples)
-        summit = self._climb(space, _first_information(space, self.samples), noise, settle=False)
-        model = self._stepped(space.model(summit.x))
+        model, information, near = self._approach(space, found)
         for _ in range(3):
-            model, pilot = self.sized(model)
+            model, pilot = self.sized(model, near)
             space = replace(space, base=model)
-            summit = self._climb(space, summit.information, 2 * pilot.error, settle=True)
+            summit = self._climb(space, information, 2 * pilot.error, settle=True)
             model, found = self.sized(space.model(summit.x))
             space = replace(space, base=model)
             model = replace(model, substeps=2 * (model.substeps or 1))
             if self.substeps or self._agree(found, self.measure(model, runs=4)):
                 return Refined(space, summit, found, True)
+            information, near = summit.information, None
         return Refined(space, summit, found, False)
+
+    def reach(self, refined: Refined, covariance: Array) -> Array:
+        """How far each coordinate's 95% interval reaches below and above the top, in two rows.
+
+        A short record's likelihood is skewed. It is also precise, so it can be tried at the
+        quadratic's ends, which move out where it has not yet fallen as far as it should.
+        """
+        space, top = refined.space, refined.estimate
+        errors = np.sqrt(np.diag(covariance))
+        reach = np.tile(Z95 * errors, (2, 1))
+        tried = ~space.free.amplitude & (top.error < _SHARP) & (errors < 1)
+        for side, index in product((0, 1), np.flatnonzero(tried)):
+            end = refined.summit.x + (2 * side - 1) * Z95 * covariance[index] / errors[index]
+            fall = top.value - self.measure(space.model(np.clip(end, *space.bounds)), 4).value
+            reach[side, index] /= math.sqrt(np.clip(2 * fall / Z95**2, 1 / _WIDEST**2, 1))
+        return reach
 
     def precise(self, found: Estimate) -> bool:
         """Whether there were enough particles, or nearly."""
         return self._excess(found) <= 2
+
+    def _approach(self, space: Space, found: Estimate) -> tuple[SDE, Array, Estimate]:
+        """A model near the top, with its information and log-likelihood.
+
+        The beginning of a long record leads there, unless it proves to be unlike the rest.
+        """
+        parts = [self.samples.head(_APPROACH)] * (len(self.samples.y) > 2 * _APPROACH)
+        for part in (*parts, self.samples):
+            share, cloud = len(part.y) / len(self.samples.y), copy(self)
+            cloud.samples, noise = part, 2 * found.error * math.sqrt(share)
+            summit = cloud._climb(space, _first_information(space, part), noise, settle=False)
+            model = self._stepped(space.model(summit.x))
+            near = self.measure(model)
+            if near.value > found.value - _NEAR * (1 / share + found.error):
+                break
+        return model, summit.information / share, near
 
     def _stepped(self, model: SDE) -> SDE:
         """With the sub-steps that the unscented filter needs; ``refine`` checks them."""

@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from itertools import product
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -25,6 +25,8 @@ _HEAD = 1500  # samples on which starts are compared
 _CLIMBS, _ATTEMPTS = 3, 4
 _FINEST = 256  # sub-steps at a start
 _BETTER = 2.0  # the log-likelihood by which another start must beat the first
+# The log-likelihood that a climb may leave: from a hundredth to a tenth of a standard error.
+_GAIN_PER_SAMPLE, _GAINS = 5e-8, (1e-4, 5e-3)
 
 
 class Found(NamedTuple):
@@ -80,11 +82,14 @@ def _with_visited_start(model: SDE, samples: Samples) -> SDE:
     return visited if value > _value(model, samples) - 20 else model
 
 
-def score(space: Space, samples: Samples, x: Array) -> Score:
-    """The log-likelihood at ``x``, its gradient and the information."""
+def score(space: Space, samples: Samples, x: Array, least: float = -math.inf) -> Score:
+    """The log-likelihood at ``x``, and unless it is below ``least`` its gradient and information."""
+    centre = likelihood.gaussian(space.model(x), samples)
+    if not centre.log_likelihood > least:
+        return centre.log_likelihood, x * math.nan, np.outer(x, x) * math.nan
 
     def predict(point: Array) -> tuple[Array, Array]:
-        run = likelihood.gaussian(space.model(point), samples)
+        run = centre if point is x else likelihood.gaussian(space.model(point), samples)
         return run.errors * (1.0 if run.log_likelihood > -math.inf else math.nan), run.variances
 
     return prediction_score(predict, x)
@@ -145,16 +150,20 @@ def _is_convincing(found: Found, samples: Samples) -> bool:
 
 
 def _climb(free: Free, model: SDE, samples: Samples, iterations: int, tick: Tick) -> Found:
-    space = Space.around(free, model, samples)
+    space, highest = Space.around(free, model, samples), -math.inf
 
     def ticking(x: Array) -> Score:
+        nonlocal highest
         tick()
-        return score(space, samples, x)
+        found = score(space, samples, x, highest)
+        if np.isfinite(found[1]).all():
+            highest = found[0]
+        return found
 
     lower, upper = space.bounds
-    return Found(
-        space, maximize(ticking, space.start, lower=lower, upper=upper, iterations=iterations)
-    )
+    gain = float(np.clip(_GAIN_PER_SAMPLE * len(samples.y), *_GAINS))
+    limits: dict[str, Any] = {"lower": lower, "upper": upper, "iterations": iterations}
+    return Found(space, maximize(ticking, space.start, tolerance=gain, **limits))
 
 
 def _tuned(free: Free, model: SDE, samples: Samples) -> tuple[float, SDE]:
@@ -164,8 +173,7 @@ def _tuned(free: Free, model: SDE, samples: Samples) -> tuple[float, SDE]:
         model = replace(
             model, substeps=2 * likelihood.choose_substeps(model, short, 3.0, 4, _FINEST // 2)[0]
         )
-    values = free.read(model)
-    process = free.amplitude & (np.arange(len(values)) < len(free.constants))
+    values, process = free.read(model), free.process
     measured = free.amplitude & ~process
     best = _value(model, short), model
     for factors in (

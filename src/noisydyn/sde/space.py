@@ -10,7 +10,6 @@ from functools import partial
 
 import numpy as np
 
-from noisydyn.core.gaussian import Z95
 from noisydyn.core.types import Array, Mask
 from noisydyn.equations import System, trees
 from noisydyn.equations.stochastic import evaluate
@@ -18,6 +17,8 @@ from noisydyn.filters.gaussian import Filtered
 from noisydyn.sde import likelihood
 from noisydyn.sde.model import SDE
 from noisydyn.sde.samples import Samples
+
+_FAR = 1.5  # in the coordinate of an amplitude
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,6 +36,11 @@ class Free:
     def names(self) -> tuple[str, ...]:
         """All of them."""
         return self.constants + self.noises
+
+    @property
+    def process(self) -> Mask:
+        """Which of them are amplitudes of the process noise."""
+        return self.amplitude & (np.arange(len(self.names)) < len(self.constants))
 
     def read(self, model: SDE) -> Array:
         """Their values in a model."""
@@ -94,13 +100,17 @@ class Space:
         """The model at these coordinates."""
         return self.free.write(self.base, self.values(x))
 
-    def stderr(self, x: Array, covariance: Array) -> Array:
-        """The values' standard errors, such that ±1.96 of them holds the coordinates' interval."""
-        reach, centre = Z95 * np.sqrt(np.diag(covariance)), self.values(x)
-        # Below a weak noise's estimate the likelihood is closer to a parabola in the variance.
-        variance = centre**2 - 2 * reach * (centre**2 + self.scale**2)
-        low = np.where(self.free.amplitude, np.sqrt(variance.clip(0)), self.values(x - reach))
-        return np.maximum(self.values(x + reach) - centre, centre - low) / Z95
+    def ends(self, x: Array, reach: Array) -> Array:
+        """The values at ``reach`` below and above x, in two rows. It may have a row for each."""
+        (down, up), centre = np.broadcast_to(reach, (2, len(x))), self.values(x)
+        # Below a weak noise's estimate the likelihood is closer to a parabola in the variance,
+        # and far above it the variance does not grow exponentially.
+        variance = centre**2 - 2 * down * (centre**2 + self.scale**2)
+        tamed = np.minimum(up, _FAR) + np.log1p(2 * (up - _FAR).clip(0)) / 2
+        amplitudes = np.sqrt(variance.clip(0)), self.values(x + tamed)
+        return np.where(
+            self.free.amplitude, amplitudes, (self.values(x - down), self.values(x + up))
+        )
 
 
 def is_amplitude(system: System, name: str) -> bool:

@@ -17,9 +17,10 @@ from noisydyn.fitting.optimize import maximize
 # The value and its Monte Carlo variance at each point.
 Evaluate = Callable[[Sequence[Array]], tuple[Array, Array]]
 
-_PRECISE = 0.2  # the estimate's Monte Carlo error, in standard errors
+_PRECISE = 0.25  # the estimate's Monte Carlo error, in standard errors
 _NEAR = 0.45  # a top within this share of the radius is well inside the sphere
 _PRIOR = 0.5  # how far the curvature may be from the last round's, as a share
+_ROUNDS = 40
 
 
 class Summit(NamedTuple):
@@ -47,10 +48,10 @@ def climb(
     """
     count = len(x)
     points, values, variances = np.empty((0, count)), np.empty(0), np.empty(0)
-    enough, trust, span = 32 + 2 * count + count * count, 3.0, 1.0
+    trust, span = 3.0, 1.0
     safe, height = x, -math.inf  # the last centre that was no worse than those before it
-    for _ in range(40):
-        radius = min(max(2.4 * math.sqrt(noise), 1.2 * noise, 1.5), 16.0)
+    for _ in range(_ROUNDS):
+        radius = _radius(noise)
         axes = np.linalg.cholesky(_held_in(information, radius / span))
         batch = np.clip(x + radius * _sphere(count, rng) @ axes.T, *bounds)
         found, spread = evaluate(list(batch))
@@ -86,10 +87,28 @@ def climb(
         span *= 2 if cramped else 1
         x = x + step * min(1.0, trust * radius / max(distance, 1e-9))
         near = not cramped and distance < _NEAR * radius + (0 if settle else wobble)
+        enough, most = _points(count, noise / radius**2)
         precise = len(points) >= enough and wobble < _PRECISE
-        if near and (not settle or precise or len(points) >= 3 * enough):
+        if near and (not settle or precise or len(points) >= most):
             return Summit(x, information, wobble, noise)
     return Summit(safe, information, math.inf, noise)
+
+
+def _radius(noise: float) -> float:
+    """In standard errors: wide enough that the curvature, and then the slope, outgrow the noise.
+
+    Noise comes with a long record, whose likelihood is a quadratic that much further out.
+    """
+    return min(max(2.7 * math.sqrt(noise), 1.6 * noise, 1.7), 24.0)
+
+
+def _points(count: int, blur: float) -> tuple[float, float]:
+    """How many points give standard errors to about 7%, and how many are tried at most.
+
+    ``blur`` is the noise over the squared radius. Without any, a quadratic still needs some.
+    """
+    usual = 32 + 2 * count + count**2
+    return max(usual * (5.8 * blur) ** 2, (count + 1) * (count + 3)), 3 * usual
 
 
 def _held_in(information: Array, least: float) -> Array:
