@@ -16,9 +16,11 @@ FS, FREQUENCY, RELAXATION, NOISE = 100, 5.0, 0.4, 0.5
 FINE = 20  # simulated steps per sample, so that a sample can be taken off the grid
 
 
-def write_csv(rows, jitter=0.0, name="table.csv"):
-    rng, path = np.random.default_rng(0), Path(FOLDER.name) / name
+def write_csv(rows, jitter=0.0, dated=False):
+    rng, path = np.random.default_rng(0), Path(FOLDER.name) / "table.csv"
     times = (np.arange(rows) + rng.uniform(0, jitter, rows)) / FS
+    if dated:
+        times = np.datetime64("2024-01-31T10:00") + np.rint(1000 * times).astype("m8[ms]")
     table = pd.DataFrame({"time": times, **{axis: rng.normal(size=rows) for axis in "xyz"}})
     table[rng.random(rows) >= 0.02 * bool(jitter)].round(6).to_csv(path, index=False)
     return path
@@ -38,8 +40,12 @@ def write_edf(samples, channels):
 
 
 def races():
-    for jitter, clock in [(0.0, "an even clock"), (0.3, "jitter and dropped samples")]:
-        path = write_csv(2_700_000, jitter)
+    for clock, options in {
+        "an even clock": (2_700_000,),
+        "jitter and dropped samples": (2_700_000, 0.3),
+        "ISO dates": (1_900_000, 0.0, True),
+    }.items():
+        path = write_csv(*options)
         values = nd.read(path)["y"].values
         assert np.array_equal(values[~np.isnan(values)], pd.read_csv(path)["y"])
         yield Race(

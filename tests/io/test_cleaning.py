@@ -80,6 +80,39 @@ def test_a_pop_into_the_rail():
     assert np.nanstd(cleaned.values - x) < 0.1
 
 
+def slow_rhythm(seed):
+    x = lfilter([1], np.poly([0.8, 0.8, 0.5]), np.random.default_rng(seed).normal(size=len(K)))
+    return x / x.std()
+
+
+SPIKE = np.interp(K, [2000, 2004, 2010], [0, -1, 0])  # 50 ms at 200 Hz, as an epileptic one
+
+
+@pytest.mark.parametrize(
+    ("event", "is_pop"),
+    [
+        (10 * SPIKE, False),
+        (40 * SPIKE, True),
+        (pop(10, 3), True),
+        (lfilter([0.25] * 4, [1], pop(12, 200)), True),
+    ],
+    ids=["spike", "huge", "abrupt", "filtered and lasting"],
+)
+def test_a_gradual_spike_is_the_signals_own(event, is_pop):
+    signals = [nd.Signal(slow_rhythm(seed) + event, 200) for seed in range(40)]
+    assert np.mean([(clean(signal) is not signal) == is_pop for signal in signals]) >= 0.9
+
+
+@pytest.mark.parametrize("constant", [0.01, 50])
+def test_a_pop_is_taken_out_before_decimation_smears_it(constant):
+    popped, plain = (
+        nd.read(nd.Signal(tremor() + pop(height, constant), 300), decimate=3)[0]
+        for height in (40, 0)
+    )
+    assert "1 electrode pop" in popped.notes[0]
+    assert np.nanmax(abs(popped.values - plain.values)) < 1.5
+
+
 UNTOUCHED = {
     "tremor": lambda rng: tremor(rng),
     "quantised": lambda rng: tremor(rng, 0).round(),

@@ -63,7 +63,7 @@ def test_units(data, path, channel, unit):
 
 
 def test_cleaning_leaves_real_signals_alone(data):
-    patterns = "classic/*", "eeg/michigan/*", "eeg/*.csv", "formats/wfdb/*.hea"
+    patterns = "classic/*", "eeg/michigan/*", "eeg/*.csv", "eeg/bonn/F01*", "formats/wfdb/*.hea"
     for path in (path for pattern in patterns for path in data.glob(pattern)):
         for signal in nd.read(path):
             assert skip_reason(signal) is None, path

@@ -232,6 +232,53 @@ def test_a_patient_in_the_preamble_is_not_kept(read_text, top, body):
     assert "Roe" not in str(nd.io.describe(read_text(top + body)))
 
 
+@pytest.mark.parametrize(
+    "title",
+    ["Jane Roe", "Roe, Jane", "J. Roe", "ROE Jane", "JANE ROE", "# Zoë Roe EEG", "Visit 2, Roe"],
+)
+@pytest.mark.parametrize("form", ["{x}", "{x} {y}", "{t} {x} {y}", "{x},{y}", "{x}\t{y}"])
+def test_a_title_above_a_bare_table_names_no_channel(read_text, title, form):
+    recording, bare = read_text(f"{title}\n{lines(form)}"), read_text(lines(form))
+    assert recording.channels == bare.channels
+    assert_array_equal(recording[0].values, X)
+    assert "roe" not in str(nd.io.describe(recording)).lower()
+
+
+@pytest.mark.parametrize("line", ["Hare Lynx", "Rest tremor"])
+def test_a_line_that_may_be_headings_is_not_dropped_in_silence(read_text, line):
+    assert "like a title" in read_text(f"{line}\n" + lines("{x} {y}")).notes[0]
+
+
+@pytest.mark.parametrize(
+    ("header", "form", "names"),
+    [
+        ("Left Hand", "{x}", ["Left Hand"]),
+        ("Acc Z", "{x}", ["Acc Z"]),
+        ("Lake Depth (m)", "{x}", ["Lake Depth (m)"]),
+        ("Jane Roe\ntremor", "{x}", ["tremor"]),
+        ("Fz Cz", "{x} {y}", ["Fz", "Cz"]),
+        ("hare lynx", "{x} {y}", ["hare", "lynx"]),
+        ("Hare   Lynx", "{x} {y}", ["Hare", "Lynx"]),
+        ("Time Hare Lynx", "{t} {x} {y}", ["Hare", "Lynx"]),
+        ("T Hare Lynx", "{t} {x} {y}", ["Hare", "Lynx"]),
+        ("Hare,Lynx", "{x},{y}", ["Hare", "Lynx"]),
+        ("Hare, Lynx", "{x}, {y}", ["Hare", "Lynx"]),
+    ],
+)
+def test_headings_are_no_title(read_text, header, form, names):
+    assert read_text(f"{header}\n{lines(form)}").channels == names
+
+
+@pytest.mark.parametrize("zone", ["", "Z", "+02:00"])
+@pytest.mark.parametrize("extra", ["", "\n", "# paused\n"])
+def test_iso_dates_with_and_without_other_lines(read_text, zone, extra):
+    rows = lines("2024-01-31T10:00:{t:06.3f}" + zone + ",{x}").splitlines(True)
+    recording = read_text("".join(["time,x\n", *rows[:250], extra, *rows[250:]]))
+    assert recording["x"].fs == pytest.approx(100)
+    assert recording.origin == pd.Timestamp("2024-01-31T10:00" + zone).timestamp()
+    assert_allclose(recording["x"].values, X)
+
+
 def test_marker_column_becomes_annotations(read_text):
     rows = [f"{T[k]},{X[k]},Jane Roe,{'blink' * (100 <= k < 150)}" for k in range(N)]
     recording = read_text("\n".join(["time,x,patient,event", *rows]))

@@ -64,11 +64,11 @@ def is_grouped(cell: str) -> bool:
 
 
 def to_column(name: str, unit: str, cells: np.ndarray, decimal: str, lines: Lines) -> Column:
-    """Numbers where the cells are numbers, else their text. ``lines`` number them for messages."""
+    """Numbers where the cells are numbers, else the cells. ``lines`` number them for messages."""
     import pandas as pd
 
     if cells.dtype.kind != "O":
-        return Column(name, cells.astype(float, copy=False), unit)
+        return Column(name, cells, unit)
     some = cells[:: len(cells) // 200 + 1]
     some = some[pd.notna(some)] if pd.notna(some).sum() > 20 else cells[pd.notna(cells)][:200]
     if suffix := _shared_suffix(some):

@@ -23,16 +23,18 @@ class Layout(NamedTuple):
     units: list[str]
     rates: list[float]
     decimal: str
-    separator: str = ""
+    separator: str
+    notes: list[str]
 
 
 def text_layout(lines: Sequence[str]) -> Layout:
     """The layout of a text file that begins with ``lines``, which have no line ends."""
     told = re.fullmatch(r'(?i)"?sep=(.)"?\s*', lines[0]) if lines else None
     if told and told[1] != '"':
-        return _with_separator(["", *lines[1:]], told[1])
-    separator = find_separator(lines)
-    return _with_separator(lines, separator)
+        lines, separator = ["", *lines[1:]], told[1]
+    else:
+        separator = find_separator(lines)
+    return row_layout([split(line, separator) for line in lines], lines, separator)
 
 
 def find_separator(lines: Sequence[str]) -> str:
@@ -60,22 +62,20 @@ def split(line: str, separator: str) -> Row:
     return [cell.strip() for cell in cells]
 
 
-def row_layout(rows: Sequence[Row], above: Sequence[str], separator: str = "") -> Layout:
-    """The layout of rows that are already split. ``above`` are the same rows as text."""
+def row_layout(rows: Sequence[Row], lines: Sequence[str], separator: str = "") -> Layout:
+    """The layout of rows that are already split. ``lines`` are the same rows as text."""
     kinds = _Kinds(rows)
     first = kinds.first_data_row()
     first, rates = _past_bare_facts(rows, first)
     data = [row for row in rows[first:] if any(row)]
     width = max(map(filled_width, data[:_BODY] + data[-_BODY:]), default=0)
-    names, units = headings_of(rows[:first], above[:first], kinds.valued, width, separator)
+    names, units, notes = headings_of(
+        rows[:first], lines[: first + 1], kinds.valued, width, separator
+    )
     decimal = find_decimal(data, separator) if separator else "."
     padding = [""] * (max(map(len, data), default=0) - len(names))
     rates = rates or stated_rates(rows[:first])
-    return Layout(first, names + padding, units + padding, rates, decimal, separator)
-
-
-def _with_separator(lines: Sequence[str], separator: str) -> Layout:
-    return row_layout([split(line, separator) for line in lines], lines, separator)
+    return Layout(first, names + padding, units + padding, rates, decimal, separator, notes)
 
 
 def _body(lines: Sequence[str]) -> list[str]:

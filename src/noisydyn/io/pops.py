@@ -13,6 +13,10 @@ _ECHO = np.arange(1, _ORDER + 2)  # the later predictions that one jump upsets
 _SIGMAS = 7.0
 _FALSE_ALARMS = 0.01  # per record, if the tails go on as they begin
 _CONTEXT = 100
+_JUMP, _SHIFT = 3.5, 2.5  # in spreads of the signal: the least pop, and the least new level
+_TALLEST = 15  # in spreads, of a wave that is the signal's own
+_BRIEF, _RISE = 0.1, 0.008  # seconds: the longest pop without a decay, and the slowest onset
+_ABRUPT = 0.85  # the share of its height that a pop reaches in that onset
 
 
 class _Event(NamedTuple):
@@ -28,7 +32,8 @@ def mend_pops(values: Array, stuck: Mask, fs: float | None) -> int:
 
     ``stuck`` marks flat and clipped samples, and ``fs`` is in Hz where time is in seconds.
     """
-    events = _events(values, stuck, widest=_ORDER + max(12, round(0.1 * (fs or 0))))
+    widest = _ORDER + max(12, round(_BRIEF * (fs or 0)))
+    events = _events(values, stuck, widest)
     if not events:
         return 0
     changes = (np.abs(values[lag:] - values[:-lag])[~stuck[lag:]] for lag in (13, 31, 47))
@@ -36,6 +41,8 @@ def mend_pops(values: Array, stuck: Mask, fs: float | None) -> int:
     events = [event for event in events if _matters(values, event, spread)]
     if _recur(events, len(values) / (400 if fs is None else np.clip(2.5 * fs, 100, 5000))):
         return 0
+    rise = max(2, round(_RISE * (fs or 0)))
+    events = [e for e in events if not _is_wave(values, e.first, widest, rise, spread)]
     limits = [event.first for event in events[1:]] + [len(values)]
     count = 0
     for event, limit in zip(events, limits, strict=False):
@@ -122,7 +129,19 @@ def _matters(values: Array, event: _Event, spread: float) -> bool:
     if len(around) < 3:
         return False
     jump = max(np.abs(np.diff(around)).max(), np.abs(around[2:] - around[:-2]).max())
-    return bool(jump > 3.5 * max(spread, _spread(before) if len(before) > 3 else 0))
+    return bool(jump > _JUMP * max(spread, _spread(before) if len(before) > 3 else 0))
+
+
+def _is_wave(values: Array, first: int, widest: int, rise: int, spread: float) -> bool:
+    """Whether the signal itself swings out and back, as in an epileptic spike: by no more than a
+    body makes, and over more than the ``rise`` samples that a break in the contact takes."""
+    around = values[max(first - rise, 0) : first + widest]
+    if np.isnan(around).any() or len(around) <= rise:
+        return False
+    away = np.abs(around - around[0])
+    peak = int(np.argmax(away))
+    gradual = np.abs(around[rise:] - around[:-rise]).max() < _ABRUPT * away[peak]
+    return bool(gradual and away[peak] < _TALLEST * spread and away[peak:].min() < away[peak] / 3)
 
 
 def _recur(events: list[_Event], most: float) -> bool:
@@ -144,9 +163,9 @@ def _mend(values: Array, event: _Event, limit: int, spread: float) -> bool:
     level = np.median(before[-20:])
     height = np.median(without_gaps(after[:_CONTEXT])[:7]) - level
     decay = np.zeros(0)
-    if abs(height) > 2.5 * spread:
+    if abs(height) > _SHIFT * spread:
         decay = _decay(values, event, limit, level, height)
-    if len(decay) == 0 and (not brief or abs(height) > 2.5 * spread):
+    if len(decay) == 0 and (not brief or abs(height) > _SHIFT * spread):
         return False
     rest = after[: max(len(decay), _CONTEXT)].copy()
     rest[: len(decay)] -= decay

@@ -7,20 +7,15 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 from itertools import pairwise, zip_longest
+from typing import NamedTuple
 
-from noisydyn.core.tables.headings import SECONDS, clock_rank, is_counter_name, time_unit
+from noisydyn.core.tables.headings import SECONDS, UNIT, clock_rank, is_counter_name, time_unit
 from noisydyn.io.cells import COMMENT, Kind, kind_of
+from noisydyn.io.titles import TITLE_NOTE, is_running_text, is_title
 
 Row = list[str]
 
-_SYMBOL = (
-    r"([pnuµμmckMd]?(V|A|T|N|Pa|Hz|Ohms?|Ω|S|W|J|g|m|s|l|L|M|mol|bar|rad)|°[CF]?|%|‰|G|K|dB"
-    r"|[Dd]eg ?\w*|dps|[Vv]olts?|sec\w*|msec|min|h|days?|years?|mmHg|cmH2O|bpm|ppm|ppb|lux"
-    r"|a\.?u\.?|counts?|no_?units?|ticks|[Gg]auss|\d+ samples)"
-)
-_UNIT = re.compile(
-    rf"[(\[].*[)\]]|1?/?{_SYMBOL}([\^²³]?-?\d?[/*·. ]\(?{_SYMBOL}\)?)*([²³]|\^-?\d|(?<=/s)2)?"
-)
+_NEAR = 14  # lines above the data, among which the header is
 _NAMES_KEY = re.compile(r"(?i)(channel|column|signal)s?[ _]?(title|name|label)?s?|labels?|fields")
 _PERSONAL = re.compile(
     r"(?i)(patient|subject|participant|proband|user|operator|(first|last|sur|full)? ?name|id|dob)\b"
@@ -73,13 +68,23 @@ def stated_rates(rows: Sequence[Row]) -> list[float]:
     return []
 
 
+class Headings(NamedTuple):
+    """A name and a unit, maybe empty, for each column."""
+
+    names: Row
+    units: Row
+    notes: list[str]
+
+
 def headings_of(
     rows: Sequence[Row], lines: Sequence[str], valued: list[int], width: int, separator: str
-) -> tuple[list[str], list[str]]:
-    """A name and a unit for each column. ``valued`` are the columns that hold numbers or times."""
+) -> Headings:
+    """``lines`` are the rows as text, and then the first line of data. ``valued`` are the columns
+    that hold numbers or times."""
+    *lines, data = lines
     above = [(row, line) for row, line in zip(rows, lines, strict=True) if any(row)]
-    names, units, candidates = [], [], []
-    for row, line in above[-14:]:
+    names, units, candidates, untitled, notes = [], [], [], [], []
+    for row, line in above[-_NEAR:]:
         key, cells = _cells(row, line, width, separator)
         if re.match("(?i)units?", key):
             units = cells
@@ -87,13 +92,17 @@ def headings_of(
             names = cells
         elif not key:
             candidates.append(cells)
+            undivided = width == 1 or is_running_text(line, data, separator)
+            untitled += [] if undivided and is_title(" ".join(cells), width) else [cells]
     if not names:
-        names, below = _header(candidates, valued, width)
+        names, below = _header(untitled, valued, width)
         units = units or below
     names = names or _listed(lines, width)
+    if not names and _header(candidates, valued, width)[0]:
+        notes = [TITLE_NOTE]
     units = units or _units_by_label(names, lines)
     units = ["" if kind_of(unit) is Kind.MISSING else _unwrapped(unit) for unit in units]
-    return (names + [""] * width)[:width], (units + [""] * width)[:width]
+    return Headings((names + [""] * width)[:width], (units + [""] * width)[:width], notes)
 
 
 def _cells(row: Row, line: str, width: int, separator: str) -> tuple[str, Row]:
@@ -163,7 +172,7 @@ def _naming_power(row: Row, width: int) -> tuple[bool, int, int]:
 
 def _unit_share(row: Row) -> float:
     cells = [cell for cell in row if kind_of(cell) is Kind.TEXT]
-    return sum(len(c) < 30 and bool(_UNIT.fullmatch(c)) for c in cells) / max(len(cells), 1)
+    return sum(len(c) < 30 and bool(UNIT.fullmatch(c)) for c in cells) / max(len(cells), 1)
 
 
 def _completed(above: Row, names: Row) -> Row:
@@ -182,7 +191,9 @@ def _completed(above: Row, names: Row) -> Row:
 
 def _listed(lines: Sequence[str], width: int) -> Row:
     """Names in a list such as "columns": ["n", "x"]."""
-    lists = re.findall(r'(?i)"(?:column|label|channel)\w*": ?\[([^\]]*)\]', " ".join(lines[-14:]))
+    lists = re.findall(
+        r'(?i)"(?:column|label|channel)\w*": ?\[([^\]]*)\]', " ".join(lines[-_NEAR:])
+    )
     found = (re.findall(r'"([^"]*)"', text) for text in lists)
     return next((names for names in found if len(names) == width), [])
 

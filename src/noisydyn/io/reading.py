@@ -54,7 +54,7 @@ def read(
         Stretches to make missing: a span such as ``(10, 20)`` or "10-20", the text of
         annotations, or a list of these.
     decimate
-        Lower the rate by this whole factor, after an anti-alias filter.
+        Lower the rate by this whole factor, after ``io.clean`` and an anti-alias filter.
     time
         The name or position of a table's clock column, or "none" to ignore its clock.
     time_unit

@@ -56,9 +56,9 @@ def from_cells(cells: list[np.ndarray], layout: Layout, timing: Timing) -> Recor
     ]
     # A line that was garbled into more cells than the others makes no channel.
     columns[1:] = [column for column in columns[1:] if not _is_stray(column)]
-    notes = []
+    notes = [*layout.notes]
     if (series := _unwrapped(columns)) is not None:
-        notes = ["The lines hold consecutive values of one channel, and were read row by row."]
+        notes += ["The lines hold consecutive values of one channel, and were read row by row."]
         columns = [Column("", series)]
     return tabulate(columns, timing._replace(rates=layout.rates), notes)
 

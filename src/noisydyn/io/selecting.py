@@ -8,11 +8,13 @@ from numbers import Real
 from typing import Any
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
 from noisydyn.core.arrays import bridged, check_finite
 from noisydyn.core.errors import InputError
 from noisydyn.core.signal import Annotation, Signal
 from noisydyn.core.words import counted
+from noisydyn.io.cleaning import clean, skip_reason
 
 Span = tuple[float, float]
 
@@ -57,10 +59,14 @@ def between(signal: Signal, start: float | None, stop: float | None) -> Signal:
 
 
 def decimated(signal: Signal, factor: int) -> Signal:
-    """Every ``factor``-th sample, after a low-pass that is sharp enough to keep noise white."""
+    """Every ``factor``-th sample, after a low-pass that is sharp enough to keep noise white.
+
+    The signal is cleaned first, since the low-pass would smear its faults beyond recognition.
+    """
     from scipy.signal import firwin, resample_poly
 
     check_finite(signal.values)
+    signal = signal if skip_reason(signal) else clean(signal)
     fs, valid = signal.rate, ~np.isnan(signal.values)
     if np.count_nonzero(valid) < 2 * factor:
         raise InputError(f"decimate={factor} leaves fewer than two samples. Give a smaller factor.")
@@ -69,10 +75,8 @@ def decimated(signal: Signal, factor: int) -> Signal:
     level = filled[0]
     values = resample_poly(filled - level, 1, factor, window=taps, padtype="reflect") + level
     # A new sample is missing where most of those around it were.
-    window = np.ones(factor | 1)
-    present = np.convolve(valid, window, "same")[::factor]
-    possible = np.convolve(np.ones(len(valid)), window, "same")[::factor]
-    values[2 * present < possible] = np.nan
+    votes = np.pad(np.where(valid, np.int8(1), np.int8(-1)), factor // 2)
+    values[sliding_window_view(votes, factor | 1)[::factor].sum(axis=1) < 0] = np.nan
     note = (
         f"Low-pass filtered and decimated by {factor}, to {fs / factor:g} per {signal.time_unit}."
     )

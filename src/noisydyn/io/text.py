@@ -13,6 +13,7 @@ import numpy as np
 from noisydyn.core.errors import InputError
 from noisydyn.core.recording import Recording
 from noisydyn.core.tables.clock import Timing
+from noisydyn.core.tables.stamps import ISO_DATE
 from noisydyn.io.layout import SPACES, Layout, find_separator, split, text_layout
 from noisydyn.io.limits import check_size
 from noisydyn.io.rows import from_cells, from_rows
@@ -40,8 +41,7 @@ def read_text(path: Path, timing: Timing) -> Recording:
             return from_rows(list(map(list, zip(*rows, strict=True))), timing)
         layout = text_layout(lines)
         check_size(channels=len(layout.names))
-        padded = any(re.search(r"(^|[,;|\t]) +[^-\d ]", line) for line in lines[layout.first :])
-        return from_cells(_parse(path, stream, layout, padded), layout, timing)
+        return from_cells(_parse(path, stream, layout, lines[layout.first :]), layout, timing)
 
 
 def open_text(path: Path) -> io.TextIOWrapper:
@@ -92,13 +92,17 @@ def _lies_sideways(lines: Sequence[str], separator: str) -> bool:
     )
 
 
-def _parse(path: Path, stream: io.TextIOWrapper, layout: Layout, padded: bool) -> list[np.ndarray]:
-    """Each column, as floats where all of it is numbers and as objects otherwise."""
+def _parse(
+    path: Path, stream: io.TextIOWrapper, layout: Layout, head: list[str]
+) -> list[np.ndarray]:
+    """Each column, as floats or dates where all of it is, and as objects otherwise."""
     import pandas as pd
 
     # A column with some text in it is sorted out afterwards.
     warnings.filterwarnings("ignore", category=pd.errors.DtypeWarning, module=__name__)
-    width = len(layout.names)
+    width, first = len(layout.names), split(head[0], layout.separator)
+    padded = any(re.search(r"(^|[,;|\t]) +[^-\d ]", line) for line in head)
+    dated = [at for at, cell in enumerate(first[:width]) if ISO_DATE.match(cell)]
     while True:
         try:
             table = pd.read_csv(
@@ -109,6 +113,8 @@ def _parse(path: Path, stream: io.TextIOWrapper, layout: Layout, padded: bool) -
                 names=list(range(width)),
                 skip_blank_lines=False,
                 skipinitialspace=padded,  # it slows the parser
+                parse_dates=dated or None,
+                date_format="ISO8601" if dated else None,
             )
         except pd.errors.ParserError as error:
             longer = re.search(r"Expected \d+ fields in line \d+, saw (\d+)", str(error))
@@ -124,6 +130,8 @@ def _parse(path: Path, stream: io.TextIOWrapper, layout: Layout, padded: bool) -
 
 def _taken(column: Any) -> np.ndarray:
     """The column's own array, which needs no copy since its table is dropped."""
+    if column.dtype.kind == "M":
+        return column.to_numpy(column.dtype.base)  # in UTC, if it has a zone
     values = np.asarray(column, float if column.dtype.kind in "biuf" else object)
     values.flags.writeable = True
     return values

@@ -7,6 +7,14 @@ SECONDS = {"ns": 1e-9, "µs": 1e-6, "ms": 1e-3, "s": 1.0, "min": 60.0, "h": 3600
 YEARS = {"year": 1.0, "kyr": 1e3, "Myr": 1e6}
 CALENDAR = ("year", "month", "day", "h", "min", "s", "ms")
 
+SYMBOL = (
+    r"([pnuµμmckMd]?(V|A|T|N|Pa|Hz|Ohms?|Ω|S|W|J|g|m|s|l|L|M|mol|bar|rad)|°[CF]?|%|‰|G|K|dB"
+    r"|[Dd]eg ?\w*|dps|[Vv]olts?|sec\w*|msec|min|h|days?|years?|mmHg|cmH2O|bpm|ppm|ppb|lux"
+    r"|a\.?u\.?|counts?|no_?units?|ticks|[Gg]auss|\d+ samples)"
+)
+UNIT = re.compile(
+    rf"[(\[].*[)\]]|1?/?{SYMBOL}([\^²³]?-?\d?[/*·. ]\(?{SYMBOL}\)?)*([²³]|\^-?\d|(?<=/s)2)?"
+)
 _SPELLINGS = {
     "ns": "ns nsec nano nanos nanosecond",
     "µs": "μs us usec μsec micros microsec microsecond",

@@ -12,7 +12,7 @@ from noisydyn.core.tables.clock import Clock, Timing
 from noisydyn.core.tables.columns import Column
 from noisydyn.core.tables.grid import SHORT
 from noisydyn.core.tables.jitter import SAMPLE
-from noisydyn.core.tables.stamps import Stamps, as_stamps
+from noisydyn.core.tables.stamps import DAY, Stamps, as_stamps
 from noisydyn.core.tables.ticks import looks_like_epoch, numeric_clock, stamped_clock
 from noisydyn.core.types import Array
 from noisydyn.core.words import listing
@@ -67,7 +67,7 @@ class Roles:
 
     def _join_date_and_time(self) -> None:
         kinds = {stamps.kind: at for at, stamps in reversed(self.stamps.items())}
-        if len(kinds) == 2 and not (self.stamps[kinds["date"]].seconds % 86_400 > 0).any():
+        if len(kinds) == 2 and not (self.stamps[kinds["date"]].seconds % DAY > 0).any():
             seconds = self.stamps.pop(kinds["time"]).seconds + self.stamps[kinds["date"]].seconds
             self.stamps[kinds["date"]] = Stamps(seconds, "date")
 

@@ -9,6 +9,7 @@ from noisydyn.core.errors import InputError
 from noisydyn.core.types import Array
 
 DAY = 86_400.0
+ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d")
 
 _TIME = r"(\d{1,4}):(\d\d?)(?::(\d\d?))?(?:([.,:_ ])(\d+))?\s*(?:([ap])\.?m\.?)?"
 _ZONE = r"\s*(?:z|utc|gmt|[a-z]{1,3}[sd]?t)?\s*(?:([+-]\d\d?):?(\d\d)?)?"
@@ -37,19 +38,23 @@ def is_stamp(text: str) -> bool:
     return not re.search("(?i)[a-z]", found[1] or "") or bool(_MONTH.match(found[1]))
 
 
+def in_seconds(values: np.ndarray) -> Array:
+    """NumPy's dates in seconds since 1970, or its durations in seconds."""
+    zero = np.datetime64(0, "s") if values.dtype.kind == "M" else np.timedelta64(0, "s")
+    return (values - zero) / np.timedelta64(1, "s")
+
+
 def as_stamps(values: np.ndarray) -> Stamps | None:
     """The column in seconds, or None if it holds neither dates nor times."""
     import pandas as pd
 
     if values.dtype.kind in "Mm":
-        zero = np.datetime64(0, "s") if values.dtype.kind == "M" else np.timedelta64(0, "s")
-        seconds = (values - zero) / np.timedelta64(1, "s")
-        return Stamps(seconds, "date" if values.dtype.kind == "M" else "time")
+        return Stamps(in_seconds(values), "date" if values.dtype.kind == "M" else "time")
     sample = [str(cell).strip() for cell in values[:2000][pd.notna(values[:2000])][:50]]
     if sum(map(is_stamp, sample)) <= len(sample) / 2:
         return None
     text = pd.Series(values, dtype=object, copy=False)
-    if re.match(r"\d{4}-\d\d-\d\d", sample[0]):
+    if ISO_DATE.match(sample[0]):
         moments = pd.to_datetime(text, format="ISO8601", utc=True, errors="coerce", cache=False)
         if not moments.hasnans or moments.count() >= 0.99 * text.count():
             return as_stamps(moments.dt.tz_localize(None).to_numpy())
@@ -89,7 +94,7 @@ def _with_dates(dates: Any, time_of_day: Array) -> Array:
     if "." not in unique[0]:
         forms += ["%m %d %Y", "%m %d %y"]
     days = [pd.to_datetime(fields, format=form, errors="coerce").to_numpy() for form in forms]
-    days = [(each - np.datetime64(0, "s")) / np.timedelta64(1, "s") for each in days]
+    days = [in_seconds(each) for each in days]
     most = max(np.isfinite(each).sum() for each in days)
     if most == 0:
         return np.full(len(codes), np.nan)

@@ -8,7 +8,7 @@ from noisydyn.core.tables.clock import NO_CLOCK, Clock, Timing
 from noisydyn.core.tables.grid import SHORT
 from noisydyn.core.tables.headings import SECONDS, YEARS, clock_unit, is_age, words
 from noisydyn.core.tables.jitter import SAMPLE
-from noisydyn.core.tables.stamps import DAY, Stamps
+from noisydyn.core.tables.stamps import DAY, Stamps, in_seconds
 from noisydyn.core.types import Array
 
 OWN_UNIT = "time unit"
@@ -89,10 +89,8 @@ def _calendar(ticks: Array, name: str, timing: Timing) -> Clock | None:
     if dated and 1.5e7 < low <= high < 2.2e7:
         import pandas as pd
 
-        days = pd.to_datetime(
-            [f"{tick:.0f}" for tick in ticks], format="%Y%m%d", errors="coerce"
-        ).to_numpy()
-        seconds = (days - np.datetime64(0, "s")) / np.timedelta64(1, "s")
+        texts = [f"{tick:.0f}" for tick in ticks]
+        seconds = in_seconds(pd.to_datetime(texts, format="%Y%m%d", errors="coerce").to_numpy())
         return stamped_clock(Stamps(seconds, "date")) if np.isfinite(seconds).any() else None
     if 1e4 < low <= high < 8e4 and (dated or (low > 3e4 and _is_part_of_day(step))):
         return stamped_clock(Stamps((ticks - _SPREADSHEET_1970) * DAY, "date"))
