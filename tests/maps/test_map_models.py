@@ -64,7 +64,7 @@ def test_a_step_follows_the_formula(model, formula):
 def test_the_bank_is_the_shared_gaussian_filter(model):
     y = model.simulate(300)
     y[[50, 120, 121]] = np.nan
-    run = model._filter(model._reduce(y), 3, keep=False)
+    run = model._filter(model._reduce(y), 3)
     (errors, variances), unit = model.prediction_errors(y), model._frame[1]
     np.testing.assert_allclose(errors[3:] / unit, run.errors[1:, 0], atol=1e-11)
     np.testing.assert_allclose(variances[3:] / unit**2, run.variances[1:, 0], rtol=1e-9)

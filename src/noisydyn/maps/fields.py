@@ -21,7 +21,7 @@ from noisydyn.maps.orbit import shoot
 from noisydyn.maps.polynomial import Polynomials
 from noisydyn.maps.record import Record
 from noisydyn.maps.regression import EXACT, Estimate
-from noisydyn.maps.search import Basis, check_demand, choose, complete
+from noisydyn.maps.search import Basis, check_demand, choose, complete, reconsidered
 
 HIGHEST_ORDER = 100
 BASES: dict[str, type[Basis]] = {
@@ -61,14 +61,15 @@ def fit_fields(signal: Signal, options: Mapping[str, Any]) -> dict[str, Any]:
     record, orders = _shared_rows(z, options, engine)
     basis = _basis(record, orders[-1], options)
     chosen, tried = choose(basis, orders, engine)
+    chosen = reconsidered(basis, chosen)
     best = complete(basis, z, chosen if options["order"] else basis.trimmed(chosen), mean / scale)
     common = _common(signal, record, best.form.order, mean, scale)
 
     def build(estimate: Estimate) -> Any:
         process, noise = (scale * math.sqrt(each) for each in (estimate.process, estimate.noise))
-        return basis.build(
-            estimate, mean, scale, process_noise_std=process, noise_std=noise, **common
-        )
+        own = {"process_noise_std": process, "noise_std": noise}
+        own |= {"slices": estimate.slicing.count, "sliced_lag": estimate.slicing.lag + 1}
+        return basis.build(estimate, mean, scale, **own, **common)
 
     notes = basis.notes(best)
     if asked == "multiple_shooting":

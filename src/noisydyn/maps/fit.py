@@ -71,12 +71,12 @@ class MapFit(Fit[Any]):
     @cached_property
     def residuals(self) -> Array:
         """One-step prediction errors."""
-        return self._reduced_errors[0] * self.model._frame[1]
+        return self._predictions[0] * self.model._frame[1]
 
     @cached_property
     def standardized_residuals(self) -> Array:
         """The errors over their predicted standard deviations."""
-        return self._reduced_errors[0] / np.sqrt(self._reduced_errors[1])
+        return self._predictions[0] / np.sqrt(self._predictions[1])
 
     @property
     def process_noise_p(self) -> float:
@@ -150,9 +150,9 @@ class MapFit(Fit[Any]):
         return self.options.get("method") == "auto" and self.options.get("basis") != "local_linear"
 
     @cached_property
-    def _reduced_errors(self) -> tuple[Array, Array]:
+    def _predictions(self) -> Array:
         """In the model's own unit, where no variance overflows."""
-        return self.model._prediction_errors(self.model._reduce(self.signal.values))
+        return self.model._predictions(self.model._reduce(self.signal.values))
 
     @cached_property
     def _cumulative_periodogram(self) -> Array:

@@ -18,7 +18,7 @@ POLYNOMIAL, RBF, SIGMOID, EXPAR = range(4)
 LONGEST_GAP = 2  # missing steps that the filter bridges; after more it starts afresh
 FADED = 48.0  # exp(−u) is zero to rounding from here on
 _REACH = math.sqrt(3)  # of the sigma points, in standard deviations
-_POINT, _TERMS, _SLOPES, _CARRIED = range(4)  # the rows of ``work``
+POINT, TERMS, SLOPES, CARRIED = range(4)  # the rows of ``work``
 
 _piece = jit(_nrt=False, forceinline=True)
 
@@ -45,7 +45,7 @@ def aligned(rows: int, columns: int) -> Array:
 
 def workspace(form: Form) -> Array:
     """The kernels' ``work``."""
-    return aligned(_CARRIED + 1, max(form.size, form.order))
+    return aligned(CARRIED + 1, max(form.size, form.order))
 
 
 @_piece
@@ -64,29 +64,29 @@ def _image(form: Form, lanes: Array, group: int, work: Array) -> Any:
     """The map's value at the point in ``work``."""
     order, table, far = form.order, form.table, spread(FADED)
     if form.kind == EXPAR:
-        first, total = load(work, _POINT, 0), spread(0.0)
+        first, total = load(work, POINT, 0), spread(0.0)
         gate = decay(clip(load(lanes, group, form.size) * first * first, spread(0.0), far))
         factor, k = spread(1.0), 0
         while k < form.size:  # the lags, and then the gated lags times each power of the first
             part = spread(0.0)
             for i in range(order):
-                part = part + load(lanes, group, k + i) * load(work, _POINT, i)
+                part = part + load(lanes, group, k + i) * load(work, POINT, i)
             total, factor, k = total + factor * part, factor * first if k else gate, k + order
         return total
     total = load(lanes, group, 0)
     if form.kind == POLYNOMIAL:
-        store(work, _TERMS, 0, spread(1.0))
+        store(work, TERMS, 0, spread(1.0))
         for k in range(1, form.size):
-            term = load(work, _TERMS, int(table[k, 0])) * load(work, _POINT, int(table[k, 1]))
-            store(work, _TERMS, k, term)
+            term = load(work, TERMS, int(table[k, 0])) * load(work, POINT, int(table[k, 1]))
+            store(work, TERMS, k, term)
             total = total + load(lanes, group, k) * term
         return total
     for i in range(order):
-        total = total + load(lanes, group, 1 + i) * load(work, _POINT, i)
+        total = total + load(lanes, group, 1 + i) * load(work, POINT, i)
     for k in range(len(table)):
         u = spread(0.0)
         for i in range(order):
-            lag = load(work, _POINT, i)
+            lag = load(work, POINT, i)
             apart = lag - table[k, i]
             u = u + (apart * apart if form.kind == RBF else lag * table[k, i])
         u = u * table[k, order] if form.kind == RBF else (u + table[k, order]) * 2.0
@@ -109,19 +109,19 @@ def _iterate(form: Form, lanes: Array, limits: Array, state: Array, x: Array, wo
         paths = range(min(count - first, WIDTH))
         for i in range(order):
             for b in paths:
-                work[_POINT, i, b] = state[i, first + b]
+                work[POINT, i, b] = state[i, first + b]
         for t in range(len(x)):
             for b in paths:
-                work[_SLOPES, 0, b] = x[t, first + b]
-            value = _image(form, lanes, 0, work) + load(work, _SLOPES, 0)
+                work[SLOPES, 0, b] = x[t, first + b]
+            value = _image(form, lanes, 0, work) + load(work, SLOPES, 0)
             for i in range(order - 1, 0, -1):
-                store(work, _POINT, i, load(work, _POINT, i - 1))
-            store(work, _POINT, 0, clip(value, spread(limits[0]), spread(limits[1])))
+                store(work, POINT, i, load(work, POINT, i - 1))
+            store(work, POINT, 0, clip(value, spread(limits[0]), spread(limits[1])))
             for b in paths:
-                x[t, first + b] = work[_POINT, 0, b]
+                x[t, first + b] = work[POINT, 0, b]
         for i in range(order):
             for b in paths:
-                state[i, first + b] = work[_POINT, i, b]
+                state[i, first + b] = work[POINT, i, b]
 
 
 @jit
@@ -159,7 +159,7 @@ def filter_bank(
     The state only shifts, so its Cholesky factor is carried along by rotations, in order² steps.
     ``bends`` gets the part of each variance that comes from the map's curvature.
     """
-    order, low, high = form.order, spread(limits[0]), spread(limits[1])
+    order = form.order
     for row in range(len(times)):
         t = times[row]
         for group in range(len(lanes)):
@@ -170,22 +170,7 @@ def filter_bank(
                 for j in range(i + 1):
                     store(root, top + i, j, sqrt(noise) if i == j else spread(0.0))
 
-            # The mean's image, and then a pair of points along each column of the factor.
-            centre = above = predicted = bent = spread(0.0)
-            for point in range(2 * order + 1):
-                j, reach = max(point - 1, 0) // 2, _REACH * (point > 0) * (2 * (point % 2) - 1)
-                for i in range(order):
-                    store(work, _POINT, i, load(mean, group, i) + load(root, top + i, j) * reach)
-                image = clip(_image(form, lanes, group, work), low, high)
-                if point == 0:
-                    centre = predicted = image
-                elif point % 2:
-                    above = image
-                else:
-                    bend = (above + image - centre * 2.0) * (1 / 6)
-                    predicted, bent = predicted + bend, bent + bend * bend * 2.0
-                    store(work, _SLOPES, j, (above - image) * (0.5 / _REACH))
-
+            predicted, bent = transform(form, lanes, group, limits, mean, group, root, top, work)
             square = _rotate(order, bent + process, root, top, work)
             error, variance = spread(z[t]) - predicted, square + noise
             store(errors, row, group, error)
@@ -198,9 +183,35 @@ def filter_bank(
                 gain, shrink = length * error / variance, sqrt(noise / variance)
             for i in range(order - 1, -1, -1):
                 before = load(mean, group, i - 1) if i else predicted
-                column = load(work, _CARRIED, i - 1) if i else length
+                column = load(work, CARRIED, i - 1) if i else length
                 store(mean, group, i, before + column * gain)
                 store(root, top + i, 0, column * shrink)
+
+
+@_piece
+def transform(
+    form: Form, lanes: Array, group: int, limits: Array, means: Array, row: int, root: Array,
+    top: int, work: Array,
+) -> tuple[Any, Any]:  # fmt: skip
+    """The unscented transform of a row of ``means``, whose factor begins at row ``top``.
+
+    It gives the image's mean and the variance from curvature, and leaves the slopes in ``work``.
+    """
+    centre = above = mean = bent = spread(0.0)
+    for point in range(2 * form.order + 1):  # the mean, and then a pair along each column
+        j, reach = max(point - 1, 0) // 2, _REACH * (point > 0) * (2 * (point % 2) - 1)
+        for i in range(form.order):
+            store(work, POINT, i, load(means, row, i) + load(root, top + i, j) * reach)
+        image = clip(_image(form, lanes, group, work), spread(limits[0]), spread(limits[1]))
+        if point == 0:
+            centre = mean = image
+        elif point % 2:
+            above = image
+        else:
+            bend = (above + image - centre * 2.0) * (1 / 6)
+            mean, bent = mean + bend, bent + bend * bend * 2.0
+            store(work, SLOPES, j, (above - image) * (0.5 / _REACH))
+    return mean, bent
 
 
 @_piece
@@ -213,15 +224,15 @@ def _rotate(order: int, square: Any, root: Array, top: int, work: Array) -> Any:
     square = square + 1e-200  # so that no rotation is 0/0
     before = sqrt(square)
     for j in range(order - 1, -1, -1):
-        slope = load(work, _SLOPES, j)
+        slope = load(work, SLOPES, j)
         square = square + slope * slope
         after = sqrt(square)
         inverse = spread(1.0) / after
         cos, sin, before = slope * inverse, before * inverse, after
-        store(work, _CARRIED, j, spread(0.0))
+        store(work, CARRIED, j, spread(0.0))
         for i in range(j, order - 1):
-            old, carried = load(root, top + i, j), load(work, _CARRIED, i)
-            store(work, _CARRIED, i, cos * old + sin * carried)
+            old, carried = load(root, top + i, j), load(work, CARRIED, i)
+            store(work, CARRIED, i, cos * old + sin * carried)
             store(root, top + i + 1, j + 1, sin * old - cos * carried)
     return square
 
@@ -268,7 +279,7 @@ def transition(
     for i in range(order):
         for m in range(count):
             moved[i, m] = points[i, m]
-    work = np.zeros((_CARRIED + 1, max(form.size, order), WIDTH))
+    work = np.zeros((CARRIED + 1, max(form.size, order), WIDTH))
     _iterate(form, lanes, packed[3:5], moved, np.zeros((1, count)), work)
     noise[0, 0] = lanes[0, -2, 0]
 

@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
@@ -20,6 +21,24 @@ _LONGEST_RUN, _LONGEST_FORECAST = 10**8, 10_000
 _NO_LIMITS = np.array([-np.inf, np.inf])
 _BURN_IN, _PATHS, _BLOCK = 500, 2000, 2**14
 _ESCAPE = 1e4  # a run this many times further out than the data has diverged
+
+
+class LastState(NamedTuple):
+    """The latest known delay vector as a sum of Gaussians, and the steps since then."""
+
+    weights: Array
+    means: Array
+    roots: Array  # of the covariances
+    missed: int
+
+    def draw(self, rng: np.random.Generator) -> Array:
+        """A column for each path. The two of a mirrored pair come from one Gaussian."""
+        shares = (np.arange(_PATHS // 2) + 0.5) / (_PATHS // 2)
+        picks = np.tile(np.searchsorted(self.weights.cumsum()[:-1], shares), 2)
+        states = _mirrored(rng, self.means.shape[1])
+        for k, (mean, root) in enumerate(zip(self.means, self.roots, strict=True)):
+            states[:, picks == k] = mean[:, None] + root @ states[:, picks == k]
+        return states
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -73,15 +92,14 @@ class Map(Stored, ABC):
 
     def prediction_errors(self, y: Data) -> tuple[Array, Array]:
         """The one-step prediction errors and their variances; NaN where there is none."""
-        errors, variances = self._prediction_errors(self._reduce(as_values(y)))
+        errors, variances, _ = self._predictions(self._reduce(as_values(y)))
         with np.errstate(over="ignore"):
             return errors * self._frame[1], variances * np.square(self._frame[1])
 
     def log_densities(self, y: Data) -> Array:
         """Each sample's one-step predictive log-density; NaN where it is not scored."""
         self._check_noisy()
-        errors, variances = self._prediction_errors(self._reduce(as_values(y)))
-        return log_density(errors, variances) - np.log(self._frame[1])
+        return self._predictions(self._reduce(as_values(y)))[2] - np.log(self._frame[1])
 
     def log_likelihood(self, y: Data) -> float:
         """The log-density of ``y``, given its first order·delay samples."""
@@ -115,25 +133,29 @@ class Map(Stored, ABC):
         process, noise = np.array([self.process_noise_std, self.noise_std]) / self._frame[1]
         paths = np.empty((steps, _PATHS))
         for phase in range(min(self.delay, steps)):
-            mean, root, missed = self._last_state(z[(len(z) + phase) % self.delay :: self.delay])
-            x = process * _mirrored(rng, missed + len(paths[phase :: self.delay]))
-            self._run(mean[:, None] + root @ _mirrored(rng, self.order), x, limits)
-            paths[phase :: self.delay] = x[missed:]
+            last = self._last_state(z[(len(z) + phase) % self.delay :: self.delay])
+            x = process * _mirrored(rng, last.missed + len(paths[phase :: self.delay]))
+            self._run(last.draw(rng), x, limits)
+            paths[phase :: self.delay] = x[last.missed :]
         paths += noise * _mirrored(rng, steps)
         lower, upper = self._restore(np.quantile(paths, [0.025, 0.975], axis=1))
         return Forecast(self._restore(paths.mean(1)), paths.std(1) * self._frame[1], lower, upper)
 
-    def _prediction_errors(self, z: Array) -> tuple[Array, Array]:
-        record, errors = Record.complete(z, self.order, self.delay), np.full(len(z), np.nan)
-        for block in record.blocks(64):
-            errors[block.rows] = block.targets - self._predict(block)
+    def _predictions(self, z: Array) -> Array:
+        """Each sample's prediction error, its variance and its log-density, in three rows."""
+        results = np.full((3, len(z)), np.nan)
         variance = (self.process_noise_std / self._frame[1]) ** 2
-        return errors, np.where(np.isnan(errors), np.nan, variance)
+        for block in Record.complete(z, self.order, self.delay).blocks(64):
+            errors = results[0, block.rows] = block.targets - self._predict(block)
+            results[1, block.rows] = variance
+            results[2, block.rows] = log_density(errors, variance) if variance else np.nan
+        return results
 
-    def _last_state(self, chain: Array) -> tuple[Array, Array, int]:
-        """The latest known state's mean and root covariance, and the steps since then."""
-        end = self._window_ends(chain)[-1]
-        return chain[:end][::-1][: self.order], np.zeros((self.order,) * 2), len(chain) - end
+    def _last_state(self, chain: Array) -> LastState:
+        end, roots = self._window_ends(chain)[-1], np.zeros((1, self.order, self.order))
+        return LastState(
+            np.ones(1), chain[None, :end][:, ::-1][:, : self.order], roots, len(chain) - end
+        )
 
     def _window_ends(self, chain: Array) -> np.ndarray:
         """The positions that follow ``order`` known values."""

@@ -21,6 +21,11 @@ def graded(order: int, degree: int) -> list[Monomial]:
     return [each for d in range(degree + 1) for each in combinations_with_replacement(lags, d)]
 
 
+def reach(monomial: Monomial) -> int:
+    """The lowest order of a map that has this term."""
+    return monomial[-1] + 1 if monomial else 1
+
+
 def divisors(monomial: Monomial) -> set[Monomial]:
     """The monomials that appear when this one's variables are shifted."""
     return {part for size in range(len(monomial) + 1) for part in combinations(monomial, size)}

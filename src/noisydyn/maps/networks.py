@@ -66,6 +66,8 @@ class NetworkMap(ParametricMap):
 class Network(Basis):
     """The units' shapes come from least squares, and stay fixed in a noise-aware fit."""
 
+    slices = False
+
     @staticmethod
     def demand(order: int, degree: int | None, size: int | None) -> int:
         return 1 + order + (size or 0)

@@ -7,20 +7,29 @@ from functools import cached_property
 import numpy as np
 
 from noisydyn.core.arrays import as_values
-from noisydyn.core.gaussian import square_root
+from noisydyn.core.errors import check_count
 from noisydyn.core.types import Array, Data
 from noisydyn.filters.gaussian import Filtered, gaussian_filter, gaussian_smoother
 from noisydyn.maps import kernels
+from noisydyn.maps.filtering import Bank, Slicing
 from noisydyn.maps.kernels import Form
-from noisydyn.maps.model import Map
+from noisydyn.maps.model import LastState, Map
 from noisydyn.maps.record import Record, terms
 
 _MEMORY = 500  # steps after which the filter has forgotten its start
+_MOST_SLICES = 50
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class ParametricMap(Map):
     """A map that is a weighted sum of terms. It can be filtered, so it allows for noise."""
+
+    slices: int = 1  # the Gaussians of its filter. Several follow a strongly curved map better
+    sliced_lag: int = 1  # the lag along which they lie
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        check_count("slices", self.slices, high=_MOST_SLICES)
 
     @cached_property
     @abstractmethod
@@ -41,7 +50,7 @@ class ParametricMap(Map):
             ends, length = self._window_ends(chain), max(2**20 // self.order**2, _MEMORY)
             for first in range(ends[0], len(chain) + 1, length):  # overlapping, to bound the memory
                 begin = _latest(ends, first - _MEMORY)
-                run = self._filter(chain[: first + length + _MEMORY], begin, keep=True)
+                run = self._filter(chain[: first + length + _MEMORY], begin)
                 means = gaussian_smoother(run)[0]
                 result[first : first + length] = means[1 + first - begin :, 0][:length]
                 if first == begin:
@@ -61,24 +70,30 @@ class ParametricMap(Map):
     def _run(self, state: Array, x: Array, limits: Array) -> None:
         kernels.iterate(self._terms[0], self._lane, state, x, limits)
 
-    def _prediction_errors(self, z: Array) -> tuple[Array, Array]:
+    def _predictions(self, z: Array) -> Array:
         if not self.noise_std:
-            return super()._prediction_errors(z)
-        errors, variances = np.full((2, len(z)), np.nan)
-        record = Record.filtered(z, self.order, self.delay)
-        for block in record.prediction_errors(self._terms[0], self._lane[:, None], self._guard(z)):
-            errors[block.rows], variances[block.rows] = block.errors[:, 0], block.variances[:, 0]
-        return errors, variances
+            return super()._predictions(z)
+        return self._bank(z).by_sample(Record.filtered(z, self.order, self.delay))
 
-    def _last_state(self, chain: Array) -> tuple[Array, Array, int]:
+    def _last_state(self, chain: Array) -> LastState:
         if not self.noise_std:
             return super()._last_state(chain)
-        chain_end = int(np.flatnonzero(np.append(True, ~np.isnan(chain)))[-1])
-        begin = _latest(self._window_ends(chain), chain_end - _MEMORY)
-        run = self._filter(chain[:chain_end], begin, keep=False)
-        return run.mean, square_root(run.covariance), len(chain) - chain_end
+        end = int(np.flatnonzero(np.append(True, ~np.isnan(chain)))[-1])
+        begin, bank = _latest(self._window_ends(chain), end - _MEMORY), self._bank(chain)
+        if begin == end:  # nothing is known but these values
+            root = self.noise_std / self._frame[1] * np.eye(self.order)
+            return super()._last_state(chain)._replace(roots=root[None])
+        times = np.arange(begin, end)
+        bank.run(np.ascontiguousarray(chain), 1, times, times == begin)
+        return LastState(*bank.gaussians(), len(chain) - end)
 
-    def _filter(self, chain: Array, begin: int, *, keep: bool) -> Filtered:
+    def _bank(self, z: Array) -> Bank:
+        slicing = Slicing(
+            self.slices, check_count("sliced_lag", self.sliced_lag, high=self.order) - 1
+        )
+        return Bank(self._terms[0], self._lane[:, None], self._guard(z), slicing)
+
+    def _filter(self, chain: Array, begin: int) -> Filtered:
         """Filter from the state before ``begin``, which is the result's row 0."""
         self._check_noisy()
         y, lane = np.append(np.nan, chain[begin:])[:, None], self._lane
@@ -90,7 +105,7 @@ class ParametricMap(Map):
             kernels.pack(self._terms[0], lane, self._guard(chain)),
         )
         return gaussian_filter(
-            *model, y, steps.cumsum(dtype=float), steps, *state, start=0.0, keep=keep
+            *model, y, steps.cumsum(dtype=float), steps, *state, start=0.0, keep=True
         )
 
 

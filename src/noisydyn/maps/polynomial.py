@@ -115,7 +115,7 @@ class Polynomials(Basis):
             pool = [
                 k
                 for k, each in enumerate(candidates)
-                if len(each) <= degree and max(each, default=0) < order
+                if len(each) <= degree and monomials.reach(each) <= order
             ]
             chosen = pool
             if self.prune:
@@ -135,10 +135,23 @@ class Polynomials(Basis):
     def trimmed(self, estimate: Estimate) -> Estimate:
         closed = monomials.of_form(estimate.form)
         needed = monomials.closure(compress(closed, estimate.kept))
-        order, rows = 1 + max(max(each, default=0) for each in needed), [*map(closed.index, needed)]
+        order, rows = max(map(monomials.reach, needed)), [*map(closed.index, needed)]
         parts = {name: getattr(estimate, name)[rows] for name in ("span", "kept")}
         base = np.broadcast_to(estimate.base, len(closed))[rows]
         return replace(estimate, form=monomials.as_form(needed, order), base=base, **parts)
+
+    def enlarged(self, estimate: Estimate) -> Estimate | None:
+        if not self.prune:
+            return None
+        closed = monomials.of_form(estimate.form)
+        used = monomials.closure(compress(closed, estimate.kept))
+        order, last = min(max(map(monomials.reach, used)) + 1, self.order), used[-1]
+        highest = last + last[-1:] * (self._top_degree(order) - len(last))
+        larger = monomials.closure([*used, highest, *monomials.graded(order, 1)])
+        weights = dict(zip(closed, estimate.weights, strict=True))
+        plain = regress(self.record, monomials.as_form(larger, max(order, estimate.form.order)))
+        base = np.array([weights.get(each, 0.0) for each in larger])
+        return replace(estimate.restarted(plain), form=plain.form, base=base)
 
     def price(self, estimate: Estimate) -> float:
         penalty = self.penalty(estimate.observations)
@@ -195,7 +208,7 @@ class Polynomials(Basis):
     def _term_penalties(self, estimate: Estimate) -> Array:
         closed, count = monomials.of_form(estimate.form), estimate.observations
         return np.array(
-            [self._term_penalty(count, max(each, default=0) + 1, len(each)) for each in closed]
+            [self._term_penalty(count, monomials.reach(each), len(each)) for each in closed]
         )
 
     @cached_property

@@ -7,8 +7,8 @@ import numpy as np
 from noisydyn.core.jit import jit
 from noisydyn.core.types import Array
 from noisydyn.maps.kernels import FADED, Form, decay
-from noisydyn.maps.likelihood import GAMMAS
 from noisydyn.maps.record import Record, terms
+from noisydyn.maps.regression import GAMMAS
 
 _CHUNK = 128  # samples whose gates stay in the fastest cache
 _BITS, _POPULATION, _GENERATIONS, _CROSSOVER = 16, 24, 25, 0.8

@@ -7,22 +7,11 @@ import numpy as np
 
 from noisydyn.core.arrays import value_range
 from noisydyn.core.types import Array
-from noisydyn.filters.kalman_lanes import WIDTH
 from noisydyn.maps import kernels
 from noisydyn.maps.kernels import EXPAR, FADED, POLYNOMIAL, RBF, Form
 
 EXCERPT = 20_000  # the samples on which a long record's model is chosen
 _CELLS = 2**20  # numbers in a block of work
-_FILTERED = 2048  # rows times groups of lanes in a block of the filter, which stays in the cache
-
-
-class Predictions(NamedTuple):
-    """The filter's results: a row for each of ``rows``, a column for each lane, and some spare."""
-
-    rows: np.ndarray
-    errors: Array
-    variances: Array
-    bends: Array  # the part of the variances that comes from the map's curvature
 
 
 class Record(NamedTuple):
@@ -65,11 +54,11 @@ class Record(NamedTuple):
         kept = np.random.default_rng(0).choice(len(self.rows), most, replace=False)
         return self._replace(rows=self.rows[np.sort(kept)])
 
-    def excerpt(self, order: int) -> "Record":
+    def excerpt(self, order: int, most: int = EXCERPT) -> "Record":
         """Ten stretches from all over a long record, with gaps between them."""
-        if len(self.rows) <= EXCERPT:
+        if len(self.rows) <= most:
             return self
-        length, lead = EXCERPT // 10, order * self.delay
+        length, lead = most // 10, order * self.delay
         gap = np.full((kernels.LONGEST_GAP + 1) * self.delay, np.nan)
         firsts = np.linspace(0, len(self.rows) - length, 10).astype(int)
         pieces = [self.z[self.rows[i] - lead : self.rows[i + length - 1] + 1] for i in firsts]
@@ -81,24 +70,6 @@ class Record(NamedTuple):
         length = max(_CELLS // width, 2 * width)
         for first in range(0, len(self.rows), length):
             yield Record(self.z, self.delay, self.rows[first : first + length])
-
-    def prediction_errors(self, form: Form, lanes: Array, limits: Array) -> Iterator[Predictions]:
-        """The filter's results for each column of ``lanes``, block by block."""
-        times, fresh = kernels.schedule(self.z, form.order, self.delay)
-        scored = np.zeros(len(self.z), bool)
-        scored[self.rows] = True
-        groups, order = -(-lanes.shape[1] // WIDTH), form.order
-        padded = lanes.take(np.arange(groups * WIDTH).reshape(groups, WIDTH), axis=1, mode="wrap")
-        model = form, padded.transpose(1, 0, 2).copy(), limits
-        mean, root = kernels.aligned(groups, order), kernels.aligned(groups * order, order)
-        work, length = kernels.workspace(form), _FILTERED // groups + 1
-        for first in range(0, len(times), length):
-            visits = times[first : first + length], fresh[first : first + length]
-            results = np.empty((3, len(visits[0]), groups, WIDTH))
-            kernels.filter_bank(*model, self.z, self.delay, *visits, mean, root, work, *results)
-            kept = scored[visits[0]]
-            results = results if kept.all() else results.compress(kept, axis=1)
-            yield Predictions(visits[0][kept], *results.reshape(3, -1, groups * WIDTH))
 
 
 def terms(form: Form, points: Array, gamma: float = 0.0, out: Array | None = None) -> Array:

@@ -7,9 +7,11 @@ import numpy as np
 from scipy.linalg import lapack
 
 from noisydyn.core.types import Array, Mask
+from noisydyn.maps.filtering import Slicing
 from noisydyn.maps.kernels import EXPAR, Form
 from noisydyn.maps.record import Record, terms
 
+GAMMAS = 2.0**-10, 2.0**10  # the range of ExpAR's gamma times the data's variance
 EXACT = 1e-22  # a residual variance that is only rounding, for data of variance 1
 _DEPENDENT = 1e-11  # the share of its length that a term needs outside the span of the others
 
@@ -35,7 +37,8 @@ class Estimate:
     stderr: tuple[float, ...] = (0.0, 0.0, 0.0)  # of log gamma and of the two variances
     base: Array | float = 0.0
     shapes: int = 0  # parameters that went into the form
-    doubt: float = 1.0  # how far the filter's own error inflates the estimate's variance
+    slicing: Slicing = Slicing()
+    doubt: float = 1.0  # how far the filter's own error inflates the estimate's squared error
     work: int = 0  # terms that the filter evaluated for each row, on the way here
     filtered: bool = False
     converged: bool = True
@@ -54,6 +57,21 @@ class Estimate:
     def parameter_count(self) -> int:
         """The free parameters, the noise levels included."""
         return len(self.coordinates) + self.shapes + (self.form.kind == EXPAR) + 1 + self.filtered
+
+    def restarted(self, plain: "Estimate") -> "Estimate":
+        """The same map as a start, free to move as ``plain`` is, whose form it must have."""
+        free = {"span": plain.span, "spread": plain.spread, "kept": plain.kept}
+        return replace(self, base=self.weights, coordinates=0 * plain.coordinates, **free)
+
+    def sharpened(self) -> "Estimate":
+        """The same in coordinates no longer than their standard errors.
+
+        Without dynamical noise a frequency is known far better than least squares supposes, and
+        finite differences would be too coarse for it.
+        """
+        levels, vectors = np.linalg.eigh(self.spread)
+        span = self.span @ (vectors * np.sqrt(levels.clip(_DEPENDENT, 1)))
+        return self.restarted(replace(self, span=span, spread=np.diag(levels.clip(1))))
 
     def errors_of(self, functionals: Array) -> Array:
         """The standard errors of ``functionals @ weights``."""

@@ -2,6 +2,7 @@
 
 import math
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, ClassVar
@@ -12,15 +13,19 @@ from noisydyn.core.errors import InputError
 from noisydyn.core.gaussian import log_density
 from noisydyn.core.types import Array
 from noisydyn.fitting.orders import OrderScore
+from noisydyn.maps.filtering import Bank
 from noisydyn.maps.likelihood import refit, unflatten
 from noisydyn.maps.model import Map
 from noisydyn.maps.record import Record, terms, widened
 from noisydyn.maps.regression import EXACT, Estimate, prune, regress
+from noisydyn.maps.slicing import affordable, finished, sliced, worth_slicing
 from noisydyn.stats.checks import whiteness
 
 MOST_TERMS, MOST_FILTERED = 2000, 100  # the limits of least squares, and of the filter
 NOISE_PENALTY = 5.41  # twice the log-likelihood ratio that shows a variance at the 1% level
 _USUAL_TERMS, _BUDGET = 45, 250_000  # the terms and the work up to which it climbs
+_FAR_OFF = 1e-3  # a filter's squared bias, as a share of what one row alone would leave
+_RECONSIDERED, _TRIES = 4000, 5  # the rows on which slices choose terms, and the fits that takes
 _PATIENCE = 2  # orders in a row that may fail before the noise-aware search stops
 
 
@@ -30,6 +35,7 @@ class Basis(ABC):
 
     name: ClassVar[str]
     plain_method: ClassVar[str] = "least_squares"  # what its least squares is called
+    slices: ClassVar[bool] = True  # whether a sum of Gaussians is worth its cost
 
     record: Record
     order: int  # the highest that will be asked for
@@ -91,6 +97,10 @@ class Basis(ABC):
         """Without the highest lags, if pruning has left them unused."""
         return estimate
 
+    def enlarged(self, estimate: Estimate) -> Estimate | None:
+        """The same map as a start, with room for the nearest terms that it lacks, if any."""
+        return None
+
     def pruned(self, estimate: Estimate, shift: float | None = None) -> Estimate:
         """Without the terms that the data don't support.
 
@@ -111,9 +121,9 @@ class Basis(ABC):
         if not estimate.noise:
             fitted = estimate.weights @ terms(form, record.past(form.order), estimate.gamma)
             return record.targets - fitted, np.array(estimate.process)
-        blocks = record.prediction_errors(form, estimate.lane[:, None], widened(record.z))
-        rows, errors, variances, _ = (np.concatenate(each) for each in zip(*blocks, strict=True))
-        return errors[rows.argsort(), 0], variances[rows.argsort(), 0]
+        bank = Bank(form, estimate.lane[:, None], widened(record.z), estimate.slicing)
+        errors, variances = bank.by_sample(record)[:2, record.rows]
+        return errors, variances
 
     def cost(self, estimate: Estimate, doubt: float = 1.0) -> float:
         """The criterion, in which observation noise pays by its own test."""
@@ -193,11 +203,25 @@ def complete(basis: Basis, z: Array, chosen: Estimate, shift: float) -> Estimate
     plain = basis.whole(Record.complete(z, order, delay), chosen, shift)
     if not chosen.filtered:
         return basis.pruned(plain, shift)
-    record, origin = Record.filtered(z, order, delay), 0 * plain.coordinates
-    start = replace(
-        chosen, base=chosen.weights, span=plain.span, coordinates=origin, kept=plain.kept
-    )
-    return refit(record, _settled(basis, record, refit(record, start), shift), basis.seed)
+    record, start = Record.filtered(z, order, delay), chosen.restarted(plain)
+    if chosen.slicing.count > 1:
+        record = record.excerpt(order, affordable(start))
+    elif basis.slices and worth_slicing(start, len(record.rows)):
+        record = record.excerpt(order, affordable(start))
+        start = sliced(record.excerpt(order), start)
+    return _settled(basis, record, finished(record, start), shift, finished)
+
+
+def reconsidered(basis: Basis, chosen: Estimate) -> Estimate:
+    """Where one Gaussian is far off it hides terms, so the nearest others are tried with slices."""
+    if chosen.doubt - 1 < _FAR_OFF * chosen.observations:
+        return chosen
+    record = basis.record.excerpt(basis.order, _RECONSIDERED)
+    if (larger := basis.enlarged(chosen)) is None or affordable(larger) < _TRIES * len(record.rows):
+        return chosen
+    chosen = sliced(record, chosen)
+    larger = basis.enlarged(chosen)
+    return _leader(basis, chosen, _settled(basis, record, refit(record, larger)))
 
 
 def _climb(
@@ -227,13 +251,19 @@ def _leader(basis: Basis, best: Estimate, *rivals: Estimate, margin: float = 0.0
     return best
 
 
-def _settled(basis: Basis, record: Record, estimate: Estimate, shift: Any = None) -> Estimate:
+def _settled(
+    basis: Basis,
+    record: Record,
+    estimate: Estimate,
+    shift: float | None = None,
+    fit: Callable[[Record, Estimate], Estimate] = refit,
+) -> Estimate:
     """Prune and refit in turn, while that pays."""
     while math.isfinite(estimate.log_likelihood):
         smaller = basis.pruned(estimate, shift)
         if smaller is estimate:
             break
-        smaller = refit(record, smaller)
+        smaller = fit(record, smaller)
         if basis.cost(smaller, 2 * estimate.doubt) > basis.cost(estimate, 2 * estimate.doubt):
             break  # the quadratic approximation misled the pruning
         estimate = replace(smaller, work=estimate.work + smaller.work)

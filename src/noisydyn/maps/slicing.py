@@ -1,0 +1,93 @@
+"""The last fit of a curved map: by a sum of Gaussians, with that filter's own error measured."""
+
+import math
+from dataclasses import replace
+
+import numpy as np
+
+from noisydyn.core.types import Array
+from noisydyn.filters.kalman_lanes import WIDTH
+from noisydyn.fitting.quadratic import bounded_step
+from noisydyn.maps.filtering import Slicing
+from noisydyn.maps.likelihood import FINE, Likelihood
+from noisydyn.maps.record import Record, terms
+from noisydyn.maps.regression import Estimate
+
+_SLICES, _FEWER = 9, 6  # of the fit, and of its check
+_GAIN = 1.1  # the factor in squared error from which slices are worth their cost
+_BUDGET = 3e7  # the work of one pass of the filter: 300,000 rows of Hénon's map
+_KICKS = np.array([0, 1e-3, 3e-3, 0.01, 0.03, 0.1, 0.3])  # dynamical over observation variance
+_SAMPLE = 500  # the rows on which the most curved lag is found
+
+
+def affordable(estimate: Estimate) -> int:
+    """The most rows that are fitted with slices."""
+    form, groups = estimate.form, -(-(len(estimate.coordinates) + 4) // WIDTH)
+    terms_cost = (form.size + form.order) * (2 * form.order + 1)
+    return int(_BUDGET / groups / (terms_cost + 8 * (form.order + 1) ** 2))
+
+
+def worth_slicing(estimate: Estimate, count: int) -> bool:
+    """Whether slices on the affordable rows should beat one Gaussian on all ``count``."""
+    doubt = 1 + (estimate.doubt - 1) * count / estimate.observations
+    return doubt * min(affordable(estimate), count) > _GAIN * count
+
+
+def sliced(record: Record, estimate: Estimate) -> Estimate:
+    """A rough fit with slices, from one without."""
+    likelihood = Likelihood(record, replace(estimate, slicing=_slicing(record, estimate)))
+    # A single Gaussian blurs the state, and so can mistake the dynamical noise.
+    levels = [estimate.process, *_KICKS * estimate.noise]
+    given = estimate.coordinates, estimate.gamma
+    starts = np.transpose([likelihood.position(*given, each, estimate.noise) for each in levels])
+    return likelihood.maximize(starts[:, likelihood.values(starts).argmax()])[1]
+
+
+def finished(record: Record, estimate: Estimate) -> Estimate:
+    """The maximum near an estimate, to full accuracy and with the filter's bias in its errors."""
+    likelihood = Likelihood(record, estimate)
+    x, best = likelihood.maximize(likelihood.start, FINE)
+    if not best.converged and math.isfinite(best.log_likelihood):
+        likelihood = Likelihood(record, best.sharpened())
+        x, best = likelihood.maximize(likelihood.start, FINE)
+    if best.slicing.count == 1 or not math.isfinite(best.log_likelihood):
+        return best
+    here, bias = likelihood.slope(x), _bias(likelihood, x)
+    best = likelihood.with_errors(best, here.covariance + np.outer(bias, bias))
+    return replace(best, doubt=1 + bias @ here.information @ bias)
+
+
+def _bias(fine: Likelihood, x: Array) -> Array:
+    """About how far the width of the slices has moved the maximum ``x``.
+
+    That is extrapolated from the move that wider ones bring, as by Richardson. The share of the
+    move that chance explains is taken off first, as in Hausman's test.
+    """
+    fewer, factor = Slicing(_FEWER), 1 / (_SLICES / _FEWER - 1)
+    if fine.estimate.slicing.lag:  # an older lag has lost its skew, however narrow the slices
+        fewer, factor = Slicing(), 1.0
+    there = Likelihood(fine.record, replace(fine.estimate, slicing=fewer)).slope(x)
+    if not np.isfinite(there.scatter).all():
+        return np.zeros(len(x))
+    room = fine.lower - x, fine.upper - x
+    move = bounded_step(there.gradient, there.information, *room, 0.0, np.inf)[0]
+    size = move @ fine.slope(x).information @ move
+    here, there = (each.within(x > fine.lower) for each in (fine.slope(x), there))
+    chance = max(np.sum(here.information * (there.covariance - here.covariance)), 0.0)
+    share = math.sqrt(1 - chance / size) if size > chance else 0.0
+    return factor * share * move
+
+
+def _slicing(record: Record, estimate: Estimate) -> Slicing:
+    """Along the lag whose slope changes most within the reach of the noise."""
+    form, reach = estimate.form, math.sqrt(estimate.noise)
+    past = record.thinned(_SAMPLE).past(form.order)
+    nearby = past + reach * np.random.default_rng(0).standard_normal(past.shape)
+
+    def slope(points: Array, shift: Array) -> Array:
+        above, below = (terms(form, points + each, estimate.gamma) for each in (shift, -shift))
+        return estimate.weights @ (above - below)
+
+    shifts = reach * np.eye(form.order)[:, :, None]
+    changes = [np.var(slope(nearby, each) - slope(past, each)) for each in shifts]
+    return Slicing(_SLICES, int(np.argmax(changes)))
