@@ -108,7 +108,7 @@ def studies():
     expect = dict.fromkeys(("whiteness", "spectrum"), (0.0, 0.08))
     expect |= dict.fromkeys(("normality", "amplitude"), (0.015, 0.08))
     right = partial(alarms, ["linear oscillator"], DAMPED)
-    yield Study("checks at 5%: false alarms", right, expect, 300)
+    yield Study("checks at 5%: false alarms", right, expect, 600)
     for name, cases, system, check in (
         ("a weak limit cycle fitted as linear", ["weak limit cycle"], DAMPED, "amplitude"),
         ("a double well fitted as one well", ["double well"], RELAXING, "amplitude"),

@@ -4,9 +4,10 @@ import sys
 
 import numpy as np
 import pytest
-from scipy.integrate import solve_ivp
+from scipy.integrate import DOP853, solve_ivp
 
 import noisydyn as nd
+from noisydyn.equations import tableaus
 
 DECAY = nd.System("x' = -k*x")
 
@@ -15,6 +16,27 @@ def test_an_oscillator_agrees_with_its_formula_at_unsorted_and_repeated_times():
     t = np.array([30.0, 1.0, 1.0, 0.0, 7.5])
     x = nd.System("x' = v; v' = -x").simulate({"x(0)": 1, "v(0)": 0}, t)
     assert x == pytest.approx(np.column_stack([np.cos(t), -np.sin(t)]), abs=1e-8)
+
+
+def test_the_pair_of_order_eight_has_the_published_weights():
+    for stage, expected in enumerate([*DOP853.A[1:], DOP853.B]):
+        assert tableaus.WEIGHTS[tableaus.EIGHTH][stage] == pytest.approx(
+            expected[: stage + 1], 1e-14
+        )
+    assert tableaus.ERRORS[tableaus.EIGHTH] == pytest.approx(
+        np.array([DOP853.E5, DOP853.E3]), 1e-14
+    )
+
+
+def test_a_long_orbit_keeps_its_invariant():
+    system = nd.System("x' = x - x*y; y' = x*y - 2*y")
+    x, y = system.simulate({"x(0)": 0.45, "y(0)": 1.2}, 0.2 * np.arange(100_000)).T
+    assert np.ptp(x + y - 2 * np.log(x) - np.log(y)) < 1e-7
+
+
+def test_kinks_do_not_mislead_the_steps():
+    x = nd.System("x' = abs(sin(t))").simulate({"x(0)": 0}, [0, 20 * np.pi])
+    assert x[1] == pytest.approx(40, rel=1e-7)
 
 
 def test_stiff_kinetics_agree_with_radau():

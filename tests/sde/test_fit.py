@@ -173,7 +173,7 @@ def test_undetermined_parameters_and_bounds_are_told():
     y, _ = record("linear oscillator", 200, 0.2, 0)
     product = nd.System("x' = -a*b*x", process_noise={"x": "s"})
     fit = nd.fit_sde(product, y, guess={"a": 1, "b": 1, "s": 1})
-    assert fit.stderr["a"] == np.inf and "don't determine a, b" in " ".join(fit.notes)
+    assert fit.undetermined == ("a", "b") and "don't determine a, b" in " ".join(fit.notes)
     fit = nd.fit_sde(DAMPED, y, dt=0.5, guess=LINEAR, bounds={"k": (0, 1.5)})
     assert fit.params["k"] == pytest.approx(1.5) and "bound" in " ".join(fit.notes)
 

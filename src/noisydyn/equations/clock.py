@@ -1,6 +1,7 @@
 """Users' times, which may be dates, as numbers."""
 
 import datetime
+import math
 from typing import Any
 
 import numpy as np
@@ -27,6 +28,17 @@ def as_times(t: Data, origin: Any = None, what: str = "The times") -> Array:
     if times.ndim != 1 or not times.size or not np.isfinite(times).all():
         raise InputError(f"{what} must be a flat series without missing or infinite values.")
     return times
+
+
+def as_start(t0: Any, origin: Any, default: float) -> float:
+    """The time of the initial values, which the caller may have left out."""
+    return default if t0 is None else float(as_times(t0, origin, "t0")[0])
+
+
+def typical_interval(times: Array) -> float:
+    """The median step from one of the sorted times to the next; NaN if all are the same."""
+    spans = np.diff(times)
+    return float(np.median(spans[spans > 0])) if spans.any() else math.nan
 
 
 def counts_days(t: Data) -> bool:

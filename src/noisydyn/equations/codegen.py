@@ -6,6 +6,7 @@ holds the constants and then the inputs. Accumulators follow the system's own st
 """
 
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import Any
 
 from numba import types
@@ -18,6 +19,7 @@ _POINTER = types.CPointer(types.float64)
 _SIGNATURE = types.void(types.float64, _POINTER, _POINTER, _POINTER)
 
 
+@lru_cache(maxsize=256)
 def address(system: System, part: str, *, slopes: bool = False) -> int:
     """Where the machine code for the "rates", "outputs" or "starts" is.
 

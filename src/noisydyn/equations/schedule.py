@@ -71,9 +71,9 @@ def checked_doses(system: System, doses: Any, origin: Any = None) -> dict[str, A
 
 def default_start(system: System, times: Array) -> float:
     """The first time, or one interval before it if the first count needs room to accumulate."""
-    distinct = np.unique(times)
-    earlier = distinct[1] - distinct[0] if system.accumulators and len(distinct) > 1 else 0.0
-    return float(distinct[0] - earlier)
+    first = float(times.min())
+    later = times[times > first] if system.accumulators else times[:0]
+    return first - float(later.min() - first) if len(later) else first
 
 
 def schedule(
@@ -86,7 +86,8 @@ def schedule(
     further: Array | None = None,
 ) -> Schedule:
     """Stops at ``t0``, at each observable's sample times, at ``further`` ones and at all events."""
-    sampled = np.concatenate([*clocks, *([] if further is None else [further])])
+    distinct = {id(each): each for each in (*clocks, further) if each is not None}
+    sampled = np.concatenate(list(distinct.values()))
     if t0 > sampled.min():
         raise InputError(f"t0={t0:g} lies after the first time, {sampled.min():g}. Start earlier.")
     if early := [state for state, pairs in doses.items() if pairs[:, 0].min() < t0]:
@@ -95,7 +96,7 @@ def schedule(
     events: list[Any] = [[t0], sampled, _switch_times(system, values), *edges]
     events += [pairs[:, 0] for pairs in doses.values()] + [when for when, _ in inputs.values()]
     times = np.unique(np.concatenate(events))
-    times = times[(times >= t0) & (times <= sampled.max())]
+    times = times[np.searchsorted(times, t0) : np.searchsorted(times, sampled.max(), "right")]
     shape = len(times), len(system.states) + len(system.accumulators)
     added, resets = np.zeros(shape), np.zeros(shape, bool)
     for state, pairs in doses.items():

@@ -8,8 +8,8 @@ import numpy as np
 from noisydyn.core.errors import InputError
 from noisydyn.core.seeds import generator
 from noisydyn.core.types import Array, Data
-from noisydyn.equations import codegen, integrators, trees
-from noisydyn.equations.clock import as_times, first_date
+from noisydyn.equations import codegen, integrators, steppers, trees
+from noisydyn.equations.clock import as_start, as_times, first_date
 from noisydyn.equations.schedule import (
     Schedule,
     checked_doses,
@@ -39,22 +39,24 @@ def simulate(
     values = all_constants(system, params)
     origin, rng = first_date(t), generator(seed)
     times, levels = as_times(t, origin), noise_levels(noise_std, len(system.outputs))
-    start = default_start(system, times) if t0 is None else float(as_times(t0, origin, "t0")[0])
+    start = as_start(t0, origin, default_start(system, times))
     driven = checked_inputs(system, inputs, times, origin), checked_doses(system, doses, origin)
     plan = schedule(system, start, [times] * len(system.outputs), values, *driven)
-    if not system.process_noise:
-        path = integrate(system, values, plan)
-    elif system.accumulators or any(driven):
-        raise InputError("Process noise can't be combined with inputs, doses or accumulate().")
-    else:
-        from noisydyn.equations.stochastic import simulate_states
+    if system.process_noise:
+        from noisydyn.equations import stochastic
 
-        path = simulate_states(system, values, plan.times, start, rng)
-    stops = np.searchsorted(plan.times, times)
+        stochastic.check_undriven(system, driven[1])
+        path = stochastic.simulate_states(system, values, plan.times, start, rng)
+    else:
+        path = integrate(system, values, plan)
+    y = path[:, : len(system.states)] if states else outputs(system, values, plan, path)
+    del path  # a long record's copies add up
+    if not np.array_equal(plan.times, times):
+        y = y[np.searchsorted(plan.times, times)]
     if states:
-        return path[stops, : len(system.states)]
-    y = outputs(system, values, plan, path)[stops]
-    y += levels * rng.standard_normal(y.shape) if levels.any() else 0.0
+        return y
+    if levels.any():
+        y += levels * rng.standard_normal(y.shape)
     return y[:, 0] if y.shape[1] == 1 else y
 
 
@@ -73,18 +75,18 @@ def integrate(system: System, values: Mapping[str, float], plan: Schedule) -> Ar
     path[0] += plan.doses[0]
     p = np.array([*(values[name] for name in system.constants), *[0.0] * len(system.inputs)])
     codes = codegen.address(system, "rates"), codegen.address(system, "rates", slopes=True)
-    memory, work = new_memory(plan), integrators.new_work(n, n * (1 + n + len(system.parameters)))
-    stop, batch, status = 0, 10**6 // n, integrators.EXHAUSTED
+    memory, work = new_memory(plan), steppers.new_work(n, n * (1 + n + len(system.parameters)))
+    stop, batch, status = 0, 10**6 // n, steppers.EXHAUSTED
     for _ in range(1 + (MAX_STEPS // n + 20 * len(path)) // batch):  # in batches, for Ctrl-C
-        if status == integrators.EXHAUSTED:
-            memory[integrators.BUDGET] = batch
+        if status == steppers.EXHAUSTED:
+            memory[steppers.BUDGET] = batch
             status, stop = integrators.run(
                 codes, tuple(plan), stop, p, path, memory, work, _TOLERANCE
             )
-    if status != integrators.FINISHED:
-        cause = "blows up or is undefined" if status == integrators.DIVERGED else "varies too fast"
+    if status != steppers.FINISHED:
+        cause = "blows up or is undefined" if status == steppers.DIVERGED else "varies too fast"
         raise InputError(
-            f"The solution {cause} near t = {plan.times[stop] + memory[integrators.ELAPSED]:g}. "
+            f"The solution {cause} near t = {plan.times[stop] + memory[steppers.ELAPSED]:g}. "
             "Check the parameters and initial values, or end the times before that."
         )
     return path
@@ -92,9 +94,9 @@ def integrate(system: System, values: Mapping[str, float], plan: Schedule) -> Ar
 
 def new_memory(plan: Schedule) -> Array:
     """What the integrator remembers, before its first step."""
-    memory = np.zeros(integrators.PEAKS + plan.doses.shape[1])
+    memory = np.zeros(steppers.PEAKS + plan.doses.shape[1])
     # A trial step over a whole interval could meet a periodic force at its zeros only.
-    memory[integrators.STEP] = 0.37 * (plan.times[:2][-1] - plan.times[0])
+    memory[steppers.STEP] = 0.37 * (plan.times[:2][-1] - plan.times[0])
     return memory
 
 

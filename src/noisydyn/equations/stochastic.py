@@ -12,6 +12,8 @@ from noisydyn.core.errors import InputError
 from noisydyn.core.jit import jit
 from noisydyn.core.types import Array
 from noisydyn.equations import stochastic_code, trees
+from noisydyn.equations.clock import typical_interval
+from noisydyn.equations.fields import evaluate
 from noisydyn.equations.system import System
 
 MAX_STEPS = 4 * 10**9  # in one record
@@ -64,12 +66,6 @@ def count_steps(times: Array, t0: float, step: float) -> np.ndarray:
     return np.maximum(np.ceil(spans - 0.01), spans > 0).astype(np.int64)  # the 0.01 is for rounding
 
 
-def typical_interval(times: Array) -> float:
-    """The median time from one sample to the next; NaN if all are at one time."""
-    spans = np.diff(times)
-    return float(np.median(spans[spans > 0])) if spans.any() else math.nan
-
-
 def paths(
     system: System,
     values: Mapping[str, float],
@@ -110,14 +106,6 @@ def choose_step(
             break
         step /= min(1.2 * excess, 4) if math.isfinite(excess) else 4
     return step
-
-
-def evaluate(
-    system: System, parts: Sequence[trees.Tree], values: Mapping[str, float], states: Array, t: Any
-) -> Array:
-    """Some of the system's expressions, a row each, at ``states``, which has a row per state."""
-    known = {**values, **dict(zip(system.states, states, strict=True)), trees.TIME: t}
-    return np.array([np.broadcast_to(trees.evaluate(p, known), states.shape[1:]) for p in parts])
 
 
 def _excess(

@@ -17,7 +17,7 @@ from noisydyn.fitting import shooting_kernels as kernels
 FLAT = 1e-6  # a direction in which the residuals change less than this, relatively, is flat
 _LEAST_DAMPING = FLAT**2
 _CORRECTIONS = 3  # of a step that fails, before it is shortened
-_CLOSED = 1e-6  # a gap that counts as closed, relative to its state's scale
+_CLOSED = 1e-5  # a gap that counts as closed, relative to its state's scale
 _PATIENCE = 12  # steps that leave the cost where it was, after which it is at its optimum
 
 
@@ -87,14 +87,14 @@ class _Step(NamedTuple):
 
     moves: Array
     theta: Array
-    sizes: Array  # how strongly each θ acts
     left: Array  # the gaps that the step should leave
-    weight: float
     penalty: float
     slope: float
     curvature: float
     length: float  # squared, in the norm of the damping
     variance: float
+    sizes: Array  # how strongly each θ acts
+    weight: float  # of a gap
     bend: Array | float  # the correction of θ that the whole step is expected to need
 
     def merit(self, at: "_Point") -> float:
@@ -166,11 +166,8 @@ def uncertainty(segments: Segments, nodes: Array, sweep: Sweep) -> Uncertainty:
     """The covariance of the parameters and nodes at an optimum."""
     (_, rows, links), (_, first_row, joined, *_) = sweep, segments
     gaps = np.zeros_like(nodes)
-    scale = segments.scale + gaps
-    sizes, balance = kernels.column_sizes(rows, first_row, links, joined, scale)
-    sizes = sizes.clip(1e-50)  # so that a parameter without effect has a finite variance
-    weights = balance * _rigid(len(nodes)), FLAT / 10, sizes, balance
-    blocks, reduced = kernels.eliminate(rows, first_row, links, gaps, joined, scale, *weights)
+    problem = rows, first_row, links, gaps, joined, segments.scale + gaps
+    blocks, reduced, sizes, *_ = kernels.eliminate(*problem, _rigid(len(nodes)), FLAT / 10)
     _, values, directions = np.linalg.svd(reduced[:, :-1] / sizes)
     root = directions.T / values / sizes[:, None]
     flat = (directions[values < FLAT] ** 2).sum(axis=0) > 1e-6
@@ -198,14 +195,12 @@ def _point(segments: Segments, nodes: Array, theta: Array) -> _Point | None:
 
 
 def _step(segments: Segments, stiffness: float, ratio: float, damping: float, at: _Point) -> _Step:
-    (_, theta, (_, rows, links), gaps), (_, first_row, joined, scale, lower, upper, floor) = (
-        at,
-        segments,
-    )
-    settings = float(ratio), float(min(stiffness, _rigid(len(gaps)))), damping
-    problem = rows, first_row, links, gaps, joined, scale
-    *found, variance = kernels.newton_step(*problem, theta, lower, upper, *settings)
-    return _Step._make((*found, max(variance, floor**2), 0.0))
+    _, first_row, joined, scale, lower, upper, floor = segments
+    problem = at.sweep.rows, first_row, at.sweep.links, at.gaps, joined, scale
+    stiffness = float(min(stiffness, _rigid(len(joined))))
+    _, _, sizes, _, weight = solved = kernels.eliminate(*problem, stiffness, math.sqrt(damping))
+    *found, variance = kernels.newton_step(*problem, *solved, at.theta, lower, upper, float(ratio))
+    return _Step._make((*found, max(variance, floor**2), sizes, weight, 0.0))
 
 
 def _bend(step: _Step, planned: Array, taken: Array) -> Array | float:

@@ -13,39 +13,29 @@ from noisydyn.core.types import Array, Mask
 
 _TRUSTED = 0.2  # the size of a scaled gap up to which its multiplier is believed
 _PENALTY = 3.0  # how much a gap may count in the line search, beside the data of one segment
+_LEAST_SIZE = 1e-50  # so that a parameter without effect has a finite variance
+
+# Each level of calls would be optimised and compiled again, which doubles the wait on first use.
+_inline = jit(inline="always")
 
 
 @jit
 def newton_step(
-    rows: Array,
-    first_row: Array,
-    links: Array,
-    gaps: Array,
-    joined: Mask,
-    scale: Array,
-    theta: Array,
-    lower: Array,
-    upper: Array,
-    ratio: float,
-    stiffness: float,
-    damping: float,
-) -> tuple[Array, Array, Array, Array, float, float, float, float, float, float]:
-    """The fields of ``shooting._Step``."""
+    rows: Array, first_row: Array, links: Array, gaps: Array, joined: Mask, scale: Array,
+    blocks: Array, reduced: Array, sizes: Array, balance: float, weight: float, theta: Array,
+    lower: Array, upper: Array, ratio: float,
+) -> tuple[Array, Array, Array, float, float, float, float, float]:  # fmt: skip
+    """From what ``eliminate`` gives, the fields of ``shooting._Step``."""
     (count, n), q = gaps.shape, len(theta)
-    sizes, balance = column_sizes(rows, first_row, links, joined, scale)
-    weight = balance * stiffness
     down, up = np.empty(q), np.empty(q)
     for j in range(q):
         down[j], up[j] = lower[j] - theta[j], upper[j] - theta[j]
         if theta[j] != 0.0 and ratio < math.inf:
             shrunk, grown = theta[j] * (1 / ratio - 1), theta[j] * (ratio - 1)
             down[j], up[j] = max(down[j], min(shrunk, grown)), min(up[j], max(shrunk, grown))
-    blocks, reduced = eliminate(
-        rows, first_row, links, gaps, joined, scale, weight, math.sqrt(damping), sizes, balance
-    )
     step = bounded_step(reduced, down, up)
-    moves = node_steps(blocks, step)
-    shift, left = predict(rows, first_row, links, joined, scale, moves, step)
+    moves = _node_steps(blocks, step)
+    shift, left = _predict(rows, first_row, links, joined, scale, moves, step)
     squares = slope = curvature = 0.0
     for r in range(len(rows)):
         squares += rows[r, n + q] ** 2
@@ -65,7 +55,7 @@ def newton_step(
     penalty = min(max(_PENALTY * balance**2, weight**2 * largest / _TRUSTED), weight**2)
     slope, curvature = slope - penalty * closing, curvature + penalty * closing
     variance = squares / max(len(rows), 1)
-    return moves, step, sizes, left, weight, penalty, slope, curvature, length, variance
+    return moves, step, left, penalty, slope, curvature, length, variance
 
 
 @jit
@@ -99,21 +89,16 @@ def _absorb(triangle: Array, row: Array) -> None:
 
 @jit
 def eliminate(
-    rows: Array,
-    first_row: Array,
-    links: Array,
-    gaps: Array,
-    joined: Mask,
-    scale: Array,
-    weight: float,
-    damping: float,
-    sizes: Array,
-    balance: float,
-) -> tuple[Array, Array]:
-    """Triangular rows for each node, in [its step, the next node's, θ's, 1], and for θ alone.
+    rows: Array, first_row: Array, links: Array, gaps: Array, joined: Mask, scale: Array,
+    stiffness: float, damping: float,
+) -> tuple[Array, Array, Array, float, float]:  # fmt: skip
+    """Triangular rows for each node, in [its step, the next node's, θ's, 1], and for θ alone;
+    then the ``_column_sizes``, and the weight of a gap.
 
-    ``damping`` weighs rows that ask each unknown to stay, on the scales of ``column_sizes``.
+    ``damping`` weighs rows that ask each unknown to stay, on the scales of those sizes.
     """
+    sizes, balance = _column_sizes(rows, first_row, links, joined, scale)
+    weight = balance * stiffness
     count, n, width = links.shape
     blocks, q = np.empty((count, n, n + width)), width - n - 1
     work, row = np.zeros((2 * n, n + width)), np.zeros(n + width)
@@ -149,10 +134,10 @@ def eliminate(
                 work[i, j] = work[n + i, n + j] if j < n else work[n + i, j] * (j >= 2 * n)
             for j in range(n + width):
                 work[n + i, j] = 0.0
-    return blocks, _triangle(rest)
+    return blocks, _triangle(rest), sizes, balance, weight
 
 
-@jit
+@_inline
 def _triangle(columns: Array) -> Array:
     """The triangular system by modified Gram–Schmidt, which is far faster for many rows."""
     width, length = columns.shape
@@ -171,45 +156,50 @@ def _triangle(columns: Array) -> Array:
     return triangle
 
 
-@jit
+@_inline
 def bounded_step(reduced: Array, lower: Array, upper: Array) -> Array:
-    """Minimise |reduced·(step, 1)| inside a box around zero, by an active set."""
-    q = len(reduced)
-    step, goal, held = np.zeros(q), np.zeros(q), np.zeros(q, np.bool_)
-    for _ in range(4 * q + 1):
+    """Minimise |reduced·(step, 1)| inside a box around zero, by an active set.
+
+    At each optimum the held parameters are freed in turn, until one would move inwards. Solving
+    for that is accurate where a gradient is not.
+    """
+    q, freed = len(reduced), -1
+    step, goal, held = np.zeros(q), np.zeros(q), np.zeros(q)
+    for _ in range((4 * q + 1) * (q + 1)):
         _free_optimum(reduced, held, step, goal)
-        share, blocking = 1.0, -1
-        for j in range(q):
-            limit = min(max(goal[j], lower[j]), upper[j])
-            if limit != goal[j] and (limit - step[j]) / (goal[j] - step[j]) <= share:
-                share, blocking = (limit - step[j]) / (goal[j] - step[j]), j
-        for j in range(q):
-            target = goal[j] if j == blocking else step[j] + share * (goal[j] - step[j])
-            step[j] = min(max(target, lower[j]), upper[j])
-        if blocking >= 0:
-            held[blocking] = True
-        elif not _release(reduced, held, step, goal, lower, upper):
+        inwards = 1.0 if step[freed] == lower[freed] else -1.0
+        if freed >= 0 and not (goal[freed] - step[freed]) * inwards > 0:
+            held[freed] = 1.0
+        else:
+            freed, blocking = -1, _walk(step, goal, lower, upper)
+            if blocking >= 0:
+                held[blocking] = 1.0
+                continue
+        freed += 1
+        while freed < q and not (held[freed] and lower[freed] < upper[freed]):
+            freed += 1
+        if freed == q:
             break
+        held[freed] = 0.0
     return step
 
 
-@jit
-def _release(
-    reduced: Array, held: Mask, step: Array, goal: Array, lower: Array, upper: Array
-) -> bool:
-    """Free a parameter that would move inwards. Solving is accurate where a gradient is not."""
+@_inline
+def _walk(step: Array, goal: Array, lower: Array, upper: Array) -> int:
+    """Move the step towards the goal, and return the parameter whose bound stops it, or -1."""
+    share, blocking = 1.0, -1
     for j in range(len(step)):
-        if held[j] and lower[j] < upper[j]:
-            held[j] = False
-            _free_optimum(reduced, held, step, goal)
-            if goal[j] > step[j] if step[j] == lower[j] else goal[j] < step[j]:
-                return True
-            held[j] = True
-    return False
+        limit = min(max(goal[j], lower[j]), upper[j])
+        if limit != goal[j] and (limit - step[j]) / (goal[j] - step[j]) <= share:
+            share, blocking = (limit - step[j]) / (goal[j] - step[j]), j
+    for j in range(len(step)):
+        target = goal[j] if j == blocking else step[j] + share * (goal[j] - step[j])
+        step[j] = min(max(target, lower[j]), upper[j])
+    return blocking
 
 
-@jit
-def _free_optimum(reduced: Array, held: Mask, step: Array, goal: Array) -> None:
+@_inline
+def _free_optimum(reduced: Array, held: Array, step: Array, goal: Array) -> None:
     q = len(step)
     triangle, row = np.zeros((q, q + 1)), np.zeros(q + 1)
     for i in range(q):
@@ -225,8 +215,8 @@ def _free_optimum(reduced: Array, held: Mask, step: Array, goal: Array) -> None:
         goal[i] = -total / triangle[i, i] if triangle[i, i] != 0.0 else step[i]
 
 
-@jit
-def node_steps(blocks: Array, step: Array) -> Array:
+@_inline
+def _node_steps(blocks: Array, step: Array) -> Array:
     """Each node's step, from the last to the first, given the parameters'."""
     count, n, width = blocks.shape
     moves = np.zeros((count, n))
@@ -243,16 +233,11 @@ def node_steps(blocks: Array, step: Array) -> Array:
     return moves
 
 
-@jit
-def predict(
-    rows: Array,
-    first_row: Array,
-    links: Array,
-    joined: Mask,
-    scale: Array,
-    moves: Array,
+@_inline
+def _predict(
+    rows: Array, first_row: Array, links: Array, joined: Mask, scale: Array, moves: Array,
     step: Array,
-) -> tuple[Array, Array]:
+) -> tuple[Array, Array]:  # fmt: skip
     """How a step changes the residuals and the gaps, to first order."""
     count, n, width = links.shape
     shift, change, full = np.empty(len(rows)), np.zeros((count, n)), np.empty(width - 1)
@@ -285,8 +270,8 @@ def scaled_gaps(links: Array, nodes: Array, joined: Mask, scale: Array) -> Array
     return gaps
 
 
-@jit
-def column_sizes(
+@_inline
+def _column_sizes(
     rows: Array, first_row: Array, links: Array, joined: Mask, scale: Array
 ) -> tuple[Array, float]:
     """How strongly each θ acts within segments, and the weight of a gap that matches the data."""
@@ -304,5 +289,5 @@ def column_sizes(
             for j in range(len(sizes)):
                 sizes[j] += balance * (links[k, i, n + j] / scale[k + 1, i]) ** 2
     for j in range(len(sizes)):
-        sizes[j] = math.sqrt(sizes[j])
+        sizes[j] = max(math.sqrt(sizes[j]), _LEAST_SIZE)
     return sizes, math.sqrt(balance)

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from noisydyn.core.types import Array, Mask
-from noisydyn.equations import System, codegen, integrators
+from noisydyn.equations import System, codegen, integrators, steppers
 from noisydyn.equations.schedule import schedule
 from noisydyn.equations.simulation import new_memory
 from noisydyn.fitting.unknowns import Unknowns
@@ -46,7 +46,7 @@ class Course:
         self._start = np.zeros((n, n + len(place) + 1))
         self._memory, self._plain_plan = new_memory(self.plan), tuple(self.plan)
         width = (n + len(system.outputs)) * (1 + n + len(system.parameters))
-        self._work = integrators.new_work(n, width)
+        self._work = steppers.new_work(n, width)
         self._varied = self.columns[: len(system.parameters)]
         self._codes = tuple(codegen.address(system, k, slopes=True) for k in ("rates", "outputs"))
         self._prepare_start()
@@ -90,7 +90,7 @@ class Course:
     ) -> tuple[int, float]:
         """Fill ``rows`` and ``links``: the integrator's status, and the steps that it took."""
         p, memory = self.constants(theta), self._memory.copy()
-        memory[integrators.BUDGET] = budget
+        memory[steppers.BUDGET] = budget
         status = integrators.shoot(
             self._codes,
             self._plain_plan,
@@ -108,4 +108,4 @@ class Course:
             rows,
             links,
         )
-        return status, budget - memory[integrators.BUDGET]
+        return status, budget - memory[steppers.BUDGET]

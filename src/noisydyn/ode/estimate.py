@@ -8,7 +8,7 @@ import numpy as np
 
 from noisydyn.core.errors import InputError, check_choice, check_count, check_seed
 from noisydyn.core.stored import plain
-from noisydyn.core.types import Array, Data
+from noisydyn.core.types import Array, Data, Mask
 from noisydyn.equations import System
 from noisydyn.fitting.fit import noise_names
 from noisydyn.fitting.unknowns import with_formulas
@@ -88,14 +88,8 @@ def fit_ode(
     data = {"t": t, "fs": fs, "dt": dt, "t0": t0, "inputs": inputs, "doses": doses}
     common = Experiment(y, guess=guess, fixed=held, noise_std=noise_std, **data)
     task = _task(system, common, bounds, noise)
-    options: dict[str, Any] = {
-        "guess": guess,
-        "fixed": fixed,
-        "bounds": bounds,
-        "noise": noise,
-        "method": method,
-    }
-    options |= {"nodes": nodes, "restarts": restarts, "seed": seed}
+    options: dict[str, Any] = {"guess": guess, "fixed": fixed, "bounds": bounds, "noise": noise}
+    options |= {"method": method, "nodes": nodes, "restarts": restarts, "seed": seed}
     with np.errstate(all="ignore"):  # a failed start is full of NaN, and is reported as such
         found = search.search(task, *effort) if method == METHODS[0] else search.shoot_once(task)
         failure = findings.failure(found)
@@ -150,38 +144,13 @@ def _beside_shooting(found: search.Search, failure: str, effort: tuple[Any, int,
 
 
 def _fit(best: Outcome, method: str, converged: bool, notes: list[str], options: Any) -> ODEFit:
-    problem, (nodes, theta, _, _, path) = best.problem, best.solution
-    system, records, unknowns, samples = problem.task
+    system, records, _, samples = best.problem.task
+    nodes, theta = best.solution[:2]
     whole = best.log_likelihood > -math.inf
-    spread = problem.uncertainty(nodes, theta, best.levels) if whole else None
-    covariance = np.full((len(theta), len(theta)), np.nan) if spread is None else spread.theta
-    kept = min(len(problem.node_times[0]), _KEPT_NODES)
-    solution = ODESolution(
-        names=unknowns.names,
-        bounds=np.array([unknowns.lower, unknowns.upper]),
-        fixed=unknowns.fixed,
-        covariance=covariance,
-        levels=best.levels,
-        scale=problem.scale,
-        node_times=tuple(problem.node_times),
-        nodes=nodes,
-        past_theta=np.array([each for _, each in path]),
-        past_nodes=np.array([each[:kept] for each, _ in path]),
-    )
-    values = unknowns.values(theta)
-    params = {label: values[label] for record in records for label in record.labels.values()}
-    errors = np.sqrt(np.diag(covariance))
-    stderr = dict.fromkeys(params, 0.0) | dict(zip(unknowns.names, errors, strict=True))
-    for name, (tree, record) in named(system, records).items():
-        params[name], stderr[name] = solution.derive(tree, record)
-    for index, group in samples.estimated.items():
-        name = noise_names(system.observables)[index]
-        name = f"{name} (observation)" if name in params else name
-        params[name] = level = best.levels[index]
-        stderr[name] = noises.level_error(samples.kinds[index], best.predicted[group], level)
-    groups = (
-        [] if spread is None else _undetermined(best, errors, solution.correlation, spread.flat)
-    )
+    spread = best.problem.uncertainty(nodes, theta, best.levels) if whole else None
+    solution = _solution(best, spread.theta if spread else np.full((len(theta),) * 2, np.nan))
+    params, stderr = _estimates(best, solution)
+    groups = _undetermined(best, solution, spread.flat) if spread else []
     return ODEFit(
         model=solution.model(system, records[0], samples.kinds),
         signals=tuple(signal for record in records for signal in record.signals),
@@ -198,7 +167,40 @@ def _fit(best: Outcome, method: str, converged: bool, notes: list[str], options:
     )
 
 
-def _undetermined(best: Outcome, errors: Array, correlation: Array, flat: Any) -> list[list[str]]:
+def _solution(best: Outcome, covariance: Array) -> ODESolution:
+    problem, path = best.problem, best.solution.path
+    unknowns, kept = problem.task.unknowns, min(len(problem.node_times[0]), _KEPT_NODES)
+    return ODESolution(
+        names=unknowns.names,
+        bounds=np.array([unknowns.lower, unknowns.upper]),
+        fixed=unknowns.fixed,
+        covariance=covariance,
+        levels=best.levels,
+        scale=problem.scale,
+        node_times=tuple(problem.node_times),
+        nodes=best.solution.nodes,
+        past_theta=np.array([each for _, each in path]),
+        past_nodes=np.array([each[:kept] for each, _ in path]),
+    )
+
+
+def _estimates(best: Outcome, solution: ODESolution) -> tuple[dict[str, float], dict[str, float]]:
+    """The constants, derived quantities and noise levels by name, and their standard errors."""
+    system, records, unknowns, samples = best.problem.task
+    values = unknowns.values(best.solution.theta)
+    params = {label: values[label] for record in records for label in record.labels.values()}
+    stderr = dict.fromkeys(params, 0.0) | dict(zip(unknowns.names, solution.errors, strict=True))
+    for name, (tree, record) in named(system, records).items():
+        params[name], stderr[name] = solution.derive(tree, record)
+    for index, group in samples.estimated.items():
+        name = noise_names(system.observables)[index]
+        name = f"{name} (observation)" if name in params else name
+        params[name] = level = best.levels[index]
+        stderr[name] = noises.level_error(samples.kinds[index], best.predicted[group], level)
+    return params, stderr
+
+
+def _undetermined(best: Outcome, solution: ODESolution, flat: Mask) -> list[list[str]]:
     """An error is judged against the estimate or the guess, and that of x(0) against x as well."""
     system, records, unknowns, _ = best.problem.task
     sizes = np.fmax(np.abs(best.solution.theta), np.abs(unknowns.start))
@@ -207,5 +209,5 @@ def _undetermined(best: Outcome, errors: Array, correlation: Array, flat: Any) -
             if (label := record.labels.get(f"{state}(0)")) in unknowns.names:
                 index = unknowns.names.index(label)
                 sizes[index] = max(sizes[index], scale)
-    groups = findings.undetermined(errors / sizes, correlation, flat)
+    groups = findings.undetermined(solution.errors / sizes, solution.correlation, flat)
     return [[unknowns.names[index] for index in group] for group in groups]

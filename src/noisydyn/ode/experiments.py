@@ -12,7 +12,7 @@ from noisydyn.core.signal import Signal
 from noisydyn.core.stored import Stored
 from noisydyn.core.types import Array, Data
 from noisydyn.equations import System
-from noisydyn.equations.clock import as_times
+from noisydyn.equations.clock import as_start
 from noisydyn.equations.schedule import checked_doses, checked_inputs, default_start
 from noisydyn.equations.values import by_name
 from noisydyn.fitting.table import observed
@@ -109,14 +109,14 @@ def _record(system: System, given: Experiment, several: bool) -> ODERecord:
             "The data are too short: 0 valid samples. Give values that are not all NaN."
         )
     times = np.concatenate([signal.times for signal in signals])
-    t0 = default_start(system, times) if given.t0 is None else as_times(given.t0, origin, "t0")[0]
+    t0 = as_start(given.t0, origin, default_start(system, times))
     own = {*by_name("guess", given.guess, system.constants)}
     own |= {*by_name("fixed", given.fixed, system.constants)}
     return ODERecord(
         name=str(given.name),
         signals=signals,
         errors=_errors(system, given.noise_std, signals),
-        t0=float(t0),
+        t0=t0,
         inputs=checked_inputs(system, given.inputs, signals[0].times, origin),
         doses=checked_doses(system, given.doses, origin),
         labels={

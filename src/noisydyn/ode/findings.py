@@ -7,10 +7,13 @@ import numpy as np
 
 from noisydyn.core.types import Array, Mask
 from noisydyn.core.words import in_prose
-from noisydyn.equations import integrators
+from noisydyn.equations import steppers
 from noisydyn.ode import noise
 from noisydyn.ode.problem import Outcome
 from noisydyn.ode.search import PATTERN, Search
+
+_TIED, _LINKED = 0.995, 0.9  # correlations that group any two parameters, and two loose ones
+_LOOSE, _LOOSE_IF_TIED = 0.5, 0.15  # relative errors beyond which a parameter is undetermined
 
 
 def failure(found: Search) -> str:
@@ -49,7 +52,7 @@ def failure(found: Search) -> str:
 
 
 def _cannot_run(best: Outcome) -> str:
-    if best.problem.status == integrators.EXHAUSTED:
+    if best.problem.status == steppers.EXHAUSTED:
         return "The solution varies too fast to follow. Check the guess and the time unit."
     advice = (
         "The equations can't be run from the guess: the solution blows up, divides by zero or "
@@ -105,13 +108,13 @@ def remarks(found: Search) -> list[str]:
 
 def undetermined(relative_errors: Array, correlation: Array, flat: Mask) -> list[list[int]]:
     """The parameters that the data don't determine, in groups that trade off against each other."""
-    likeness = np.nan_to_num(np.abs(correlation - np.eye(len(flat))))
-    tied = likeness.max(axis=0, initial=0) > 0.995
-    loose = np.flatnonzero(flat | (relative_errors > 0.5) | (tied & (relative_errors > 0.15)))
+    likeness = np.fmax(np.abs(correlation - np.eye(len(flat))), 0.0)
+    allowed = np.where(likeness.max(axis=0, initial=0) > _TIED, _LOOSE_IF_TIED, _LOOSE)
+    loose = np.flatnonzero(flat | (relative_errors > allowed))
     groups: list[list[int]] = []
     for index in loose:
-        partners = {int(index), *np.flatnonzero(likeness[index] > 0.995).tolist()}
-        partners |= {int(other) for other in loose if likeness[index, other] > 0.9}
+        partners = {int(index), *np.flatnonzero(likeness[index] > _TIED).tolist()}
+        partners |= {int(other) for other in loose if likeness[index, other] > _LINKED}
         merged = partners.union(*(group for group in groups if partners & set(group)))
         groups = [*(group for group in groups if not merged & set(group)), sorted(merged)]
     return groups

@@ -6,13 +6,14 @@ from typing import Any
 
 import numpy as np
 
-from noisydyn.core.arrays import as_floats
 from noisydyn.core.errors import InputError, check_choice, check_count
 from noisydyn.core.seeds import generator
 from noisydyn.core.signal import Signal
 from noisydyn.core.stored import Stored
 from noisydyn.core.types import Array, Data
-from noisydyn.equations import System, trees
+from noisydyn.equations import System
+from noisydyn.equations.clock import typical_interval
+from noisydyn.equations.fields import at_points
 from noisydyn.fitting.fit import FrozenDict
 from noisydyn.fitting.forecast import LONGEST_RUN, Forecast
 from noisydyn.fitting.table import observed
@@ -45,18 +46,9 @@ class ODE(Stored):
 
     def drift(self, x: Data, t: float | None = None) -> Array:
         """The rates of change at the states ``x``, whose last axis runs over the states."""
-        states, time = as_floats(np.atleast_1d(x)), self.t0 if t is None else t
-        columns = states[None] if len(self.system.states) == 1 else np.moveaxis(states, -1, 0)
-        if len(columns) != len(self.system.states):
-            raise InputError(f"x needs a value for each of {', '.join(self.system.states)}.")
-        known = {name: np.interp(time, *samples) for name, samples in self.inputs.items()}
-        known |= {
-            **self.params,
-            trees.TIME: time,
-            **dict(zip(self.system.states, columns, strict=True)),
-        }
-        rates = [trees.evaluate(tree, known) + 0 * columns[0] for tree in self.system.rates]
-        return np.stack(rates, axis=-1).reshape(states.shape)
+        time = self.t0 if t is None else t
+        inputs = {name: np.interp(time, *samples) for name, samples in self.inputs.items()}
+        return at_points(self.system, self.system.rates, {**self.params, **inputs}, x, time)
 
     def simulate(self, n: int | None = None, *, t: Data = None, seed: int = 0) -> Array:
         """Noisy observations at the times ``t``, or at the first ``n`` of the model's own."""
@@ -91,7 +83,7 @@ class ODE(Stored):
     def forecast(self, y: Data, steps: int, *, t: Data = None) -> Forecast:
         """The samples after ``y``. The interval holds observation noise only."""
         past = self._table(y, t)[0]
-        coming = past.max() + self._interval(past) * np.arange(1, check_count("steps", steps) + 1)
+        coming = past.max() + _interval(past) * np.arange(1, check_count("steps", steps) + 1)
         clean = self.predict(np.append(past, coming))[len(past) :]
         parts = [noises.summary(kind, h, level) for kind, h, level in self._columns(clean)]
         return Forecast(*np.stack(parts, axis=-1).reshape(4, *clean.shape))
@@ -118,10 +110,9 @@ class ODE(Stored):
     def _first_times(self, n: int) -> Array:
         """The model's times, continued at their usual interval."""
         steps = np.arange(1, n - len(self.times) + 1)
-        later = self.times.max() + self._interval(self.times) * steps
+        later = self.times.max() + _interval(self.times) * steps
         return np.append(self.times[:n], later)
 
-    @staticmethod
-    def _interval(times: Array) -> float:
-        steps = np.diff(np.unique(times))
-        return float(np.median(steps)) if len(steps) else 1.0
+
+def _interval(times: Array) -> float:
+    return typical_interval(np.sort(times)) if np.ptp(times) else 1.0

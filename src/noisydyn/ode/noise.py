@@ -15,10 +15,10 @@ import numpy as np
 from scipy import special
 
 from noisydyn.core.errors import InputError
+from noisydyn.core.gaussian import Z95
 from noisydyn.core.jit import jit
 from noisydyn.core.signal import Signal
 from noisydyn.core.types import Array
-from noisydyn.fitting.fit import Z95
 
 KINDS = ("constant", "proportional", "lognormal", "count", "poisson")
 CONSTANT, PROPORTIONAL, LOGNORMAL, COUNT, POISSON = range(5)

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from noisydyn.core.types import Array, Mask
-from noisydyn.equations import System, integrators
+from noisydyn.equations import System, steppers
 from noisydyn.fitting import shooting
 from noisydyn.fitting.unknowns import Unknowns
 from noisydyn.ode import noise
@@ -17,8 +17,9 @@ from noisydyn.ode.course import Course
 from noisydyn.ode.experiments import ODERecord
 from noisydyn.ode.samples import Samples
 
-ROUGH = 1e-4  # the integrator's tolerance while the path is still broken
 FEWEST_NODES = 20  # enough for a mode that grows by e⁶⁰ over the record
+ROUGH = 1e-4  # the integrator's tolerance while the path is still broken
+_SHARE, _LOOSEST, _TIGHTEST = 3e-6, 1e-6, 1e-11  # then: its share of the noise, and its limits
 _ROUNDS = 60  # of noise levels and parameters in turn
 
 
@@ -82,7 +83,7 @@ class Problem:
         self._most = self._budget = 100 * stops + 3e7 / self.step_cost
         # The work that one search deserves: some seconds, and more for a long record.
         self.fair_work = 2e8 * math.sqrt(self.step_cost) + 1000 * stops * self.step_cost
-        self.work, self.limit, self.status = 0.0, self.fair_work, integrators.FINISHED
+        self.work, self.limit, self.status = 0.0, self.fair_work, steppers.FINISHED
         self._latest: _Shot | None = None
 
     def _measure(self) -> tuple[Array, Array]:
@@ -140,7 +141,7 @@ class Problem:
             )
             steps += taken
             self.work += (taken + 200) * self.step_cost
-            if self.status != integrators.FINISHED:
+            if self.status != steppers.FINISHED:
                 return None
         return _Shot((nodes.tobytes(), theta.tobytes(), tolerance), rows, links, steps)
 
@@ -163,7 +164,8 @@ class Problem:
         quietest = quietest if quietest > 0 else 1.0
         # Errors add up along the record, and faster in a path that never forgets its start.
         longer = math.sqrt(max(len(each) / 1000, 1) * max(len(each) / len(self.joined) / 1000, 1))
-        tolerance = max(min(3e-6 * quietest, 1e-7) / longer, 1e-11)
+        wanted = max(min(_SHARE * quietest, _LOOSEST) / longer, _TIGHTEST)
+        tolerance = 2.0 ** round(math.log2(wanted))  # so that a like level can reuse the last run
         return tolerance, 3 * tolerance / quietest
 
     def _segments(

@@ -1,10 +1,9 @@
 """From a poor guess to the optimum: continuity relaxed first, and other starts where that fails."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from functools import cache
-from itertools import islice
+from itertools import chain, islice
 from typing import NamedTuple
 
 import numpy as np
@@ -45,7 +44,7 @@ class Search(NamedTuple):
 def shoot_once(task: Task) -> Search:
     """The initial-value approach: one segment for each experiment."""
     problem = Problem(task, [np.array([record.t0]) for record in task.records])
-    return Search(_attempt(problem, Start("all", (math.inf,), ratio=math.inf), None), 1, 1)
+    return Search(_attempt(problem, Start("all", (math.inf,), ratio=math.inf)), 1, 1)
 
 
 def search(task: Task, nodes: int | None, restarts: int, seed: int) -> Search:
@@ -65,16 +64,18 @@ def search(task: Task, nodes: int | None, restarts: int, seed: int) -> Search:
 def _outcomes(task: Task, nodes: int | None, restarts: int, seed: int) -> Iterator[Outcome]:
     """The outcome of one start after another, until the work allowed is done."""
     counts = np.array([nodes or starts.node_count(task, i) for i in range(len(task.records))])
-    planned, rng, spent = list(islice(_starts(), restarts + 1)), np.random.default_rng(seed), 0.0
+    planned: Iterator[Start] = islice(_starts(), restarts + 1)
     if not nodes and counts.max() > _LONG and (pilot := _pilot(task, restarts, seed)):
         yield from _extended(_placed(task, np.ones_like(counts)), pilot)
-        planned.insert(0, Start("carried", (0.5,), theta=pilot.solution.theta))
-    placed = cache(lambda density: _placed(task, np.ceil(counts * density)))
+        planned = chain([Start("carried", (0.5,), theta=pilot.solution.theta)], planned)
+    placed: dict[float, Problem] = {}
+    spent = 0.0
     for tried, start in enumerate(planned, 1):
-        problem = placed(1.0 if nodes else start.density)
+        density = 1.0 if nodes else start.density
+        problem = placed[density] = placed.get(density) or _placed(task, np.ceil(counts * density))
         allowed = problem.fair_work * max(restarts / RESTARTS, 1.0)
         problem.work, problem.limit = 0.0, allowed - spent / 2
-        yield _attempt(problem, start, rng)
+        yield _attempt(problem, start, (seed, tried))
         spent += problem.work
         if spent > allowed / min(tried, 3):
             return
@@ -150,10 +151,10 @@ def starts_needed(best: Outcome) -> float:
     return 1 if max(map(len, samples.groups)) >= _FEW else 2
 
 
-def _attempt(problem: Problem, start: Start, rng: np.random.Generator | None) -> Outcome:
+def _attempt(problem: Problem, start: Start, seed: Sequence[int] = ()) -> Outcome:
     theta = starts.first_guess(problem) if start.theta is None else start.theta
-    if start.scatter and rng:
-        theta = _scattered(problem, theta, start.scatter, rng)
+    if start.scatter:
+        theta = _scattered(problem, theta, start.scatter, np.random.default_rng(seed))
     carried = np.asarray(np.isnan(problem.measured).all(axis=0)) | (start.hidden == "all")
     if start.hidden == "guessed":
         carried &= ~starts.guessed_states(problem.task, problem.n)

@@ -38,9 +38,14 @@ class ODESolution(Stored):
         return self.past_theta[-1].copy()
 
     @property
+    def errors(self) -> Array:
+        """Their standard errors."""
+        return np.sqrt(self.covariance.diagonal())
+
+    @property
     def correlation(self) -> Array:
         """The correlations of θ."""
-        errors = np.sqrt(np.diag(self.covariance))
+        errors = self.errors
         with np.errstate(all="ignore"):
             return self.covariance / np.outer(errors, errors)
 
@@ -61,7 +66,7 @@ class ODESolution(Stored):
         def value(theta: Array) -> Array:
             return np.float64(trees.evaluate(tree, self.constants(record, theta)))  # type: ignore[return-value]
 
-        theta, errors = self.theta, np.sqrt(np.diag(self.covariance))
+        theta, errors = self.theta, self.errors
         steps = 1e-6 * np.where(theta != 0, np.abs(theta), errors)
         with np.errstate(all="ignore"):
             slopes = jacobian(value, theta, steps)

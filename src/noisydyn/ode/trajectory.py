@@ -8,7 +8,7 @@ import numpy as np
 
 from noisydyn.core.errors import InputError
 from noisydyn.core.types import Array
-from noisydyn.equations import System, integrators
+from noisydyn.equations import System, steppers
 from noisydyn.ode.course import Course
 from noisydyn.ode.problem import Task
 
@@ -72,7 +72,7 @@ def trace(
     held = np.zeros(course.n, bool)
     status, _ = course.shoot(nodes.copy(), theta, held, _TOLERANCE, budget, rows, links)
     errors = np.full(len(rows), np.nan)
-    if joint is not None and status == integrators.FINISHED:
+    if joint is not None and status == steppers.FINISHED:
         for spread, part in zip(
             joint, np.split(np.arange(len(rows)), course.first_row[1:]), strict=True
         ):

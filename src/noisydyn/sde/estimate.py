@@ -14,7 +14,7 @@ from noisydyn.core.progress import progress
 from noisydyn.core.seeds import generator
 from noisydyn.core.types import Array, Data
 from noisydyn.equations import System, trees
-from noisydyn.equations.clock import as_times
+from noisydyn.equations.clock import as_start
 from noisydyn.equations.values import by_name, noise_levels
 from noisydyn.fitting.fit import noise_names
 from noisydyn.fitting.table import observed
@@ -73,13 +73,8 @@ def fit_sde(
     seed
         For the particles and the starts. The answer does not depend on the number of cores.
     """
-    options: dict[str, Any] = {
-        "guess": guess,
-        "fixed": fixed,
-        "bounds": bounds,
-        "noise_std": noise_std,
-    }
-    options |= {"method": method, "substeps": substeps, "particles": particles, "seed": seed}
+    options: dict[str, Any] = {"guess": guess, "fixed": fixed, "bounds": bounds, "method": method}
+    options |= {"noise_std": noise_std, "substeps": substeps, "particles": particles, "seed": seed}
     check_choice("method", method, ("auto", *likelihood.FILTERS))
     check_settings(substeps, particles)
     rng = generator(seed)
@@ -89,18 +84,17 @@ def fit_sde(
     guess, fixed, noise_std = _without_noise(equations, guess, fixed, noise_std)
     equations, fixed = with_formulas(equations, fixed)
     signals, origin = observed(equations.observables, y, t=t, fs=fs, dt=dt)
-    samples = as_samples(signals, None if t0 is None else float(as_times(t0, origin, "t0")[0]))
+    samples = as_samples(signals, as_start(t0, origin, signals[0].times.min()))
     _check_record(samples, len(equations.parameters))
     guesses = [guess]
     if ready:
         bounds = {**ready.bounds, **by_name("bounds", bounds)}
         guesses = [_inside(each, bounds) | guess for each in ready.starts(samples)]
     free, models = _starts(equations, samples, guesses, fixed, bounds, noise_std)
-    first = replace(models[0], method="ekf" if method == "ekf" else "ukf", substeps=substeps)
-    if not start.given(equations, first.params):
+    if not start.given(equations, models[0].params):
         samples = replace(samples, start=samples.times[0])
-    starts = [replace(each, method=first.method, substeps=substeps) for each in models]
-    starts = [search.with_first_start(each, samples) for each in starts]
+    settings: dict[str, Any] = {"method": "ekf" if method == "ekf" else "ukf", "substeps": substeps}
+    starts = [search.with_first_start(replace(each, **settings), samples) for each in models]
     with progress("Fitting the stochastic system") as tick:
         found = _gaussian(free, starts, samples, rng, tick, method)
         result = outcome.of_gaussian(found)

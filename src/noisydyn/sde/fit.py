@@ -55,6 +55,11 @@ class SDEFit(Fit[SDE]):
         """How many values the log-likelihood covers."""
         return count_valid(self._samples.y)
 
+    @property
+    def undetermined(self) -> tuple[str, ...]:
+        """What the data cannot determine, or cannot separate."""
+        return tuple(name for name, error in self.stderr.items() if error == math.inf)
+
     def interval(self, name: str) -> tuple[float, float]:
         """The 95% confidence interval of a parameter. It may be skewed, and ends at a bound."""
         low, high = self.intervals.get(name) or super().interval(name)
@@ -66,6 +71,7 @@ class SDEFit(Fit[SDE]):
         return super().to_dict() | plain(
             {
                 "intervals": {name: self.interval(name) for name in self.params},
+                "undetermined": self.undetermined,
                 "log_likelihood_error": self.log_likelihood_error,
                 "equations": model.system.equations,
                 "process_noise": model.system.process_noise,

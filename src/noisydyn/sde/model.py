@@ -15,7 +15,8 @@ from noisydyn.core.stored import Stored
 from noisydyn.core.types import Array, Data
 from noisydyn.equations import System
 from noisydyn.equations.clock import as_times
-from noisydyn.equations.stochastic import check_undriven, evaluate
+from noisydyn.equations.fields import at_points
+from noisydyn.equations.stochastic import check_undriven
 from noisydyn.equations.values import check_complete, noise_levels, numbers
 from noisydyn.filters.particle import particle_filter
 from noisydyn.fitting.fit import FrozenDict
@@ -157,11 +158,11 @@ class SDE(Stored):
         """The one-sided density of the observations, estimated from a long simulation."""
         return simulation.spectrum(self, as_floats(np.atleast_1d(frequencies), "frequencies"))
 
-    def drift(self, x: Data, t: float = 0.0) -> Array:
+    def drift(self, x: Data, t: float | None = None) -> Array:
         """D1 at the states ``x``, whose last axis holds the states if there are several."""
         return self._field(self.system.rates, x, t)
 
-    def diffusion(self, x: Data, t: float = 0.0) -> Array:
+    def diffusion(self, x: Data, t: float | None = None) -> Array:
         """D2, half the square of each state's noise amplitude, like ``drift``."""
         return self._field(self.system.amplitudes, x, t) ** 2 / 2
 
@@ -189,14 +190,8 @@ class SDE(Stored):
     def _clock(self, count: int) -> Array:
         return (self.t0 or 0.0) + self.dt * np.arange(count)
 
-    def _field(self, parts: Any, x: Data, t: float) -> Array:
-        points, count = as_floats(np.atleast_1d(x), "x"), len(self.system.states)
-        if count == 1:
-            return evaluate(self.system, parts, self.params, points[None], t).reshape(np.shape(x))
-        if points.shape[-1] != count:
-            raise InputError(f"x needs a value for each of {', '.join(self.system.states)}.")
-        values = evaluate(self.system, parts, self.params, np.moveaxis(points, -1, 0), t)
-        return np.moveaxis(values, 0, -1)
+    def _field(self, parts: Any, x: Data, t: float | None) -> Array:
+        return at_points(self.system, parts, self.params, x, (self.t0 or 0.0) if t is None else t)
 
 
 def check_system(system: Any) -> None:

@@ -9,7 +9,8 @@ import numpy as np
 from noisydyn.core.errors import InputError
 from noisydyn.core.signal import Signal
 from noisydyn.core.types import Array
-from noisydyn.equations.stochastic import count_steps, typical_interval
+from noisydyn.equations.clock import typical_interval
+from noisydyn.equations.stochastic import count_steps
 from noisydyn.fitting.table import in_time_order
 
 

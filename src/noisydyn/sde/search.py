@@ -83,7 +83,7 @@ def _with_visited_start(model: SDE, samples: Samples) -> SDE:
 
 
 def score(space: Space, samples: Samples, x: Array, least: float = -math.inf) -> Score:
-    """The log-likelihood at ``x``, and unless it is below ``least`` its gradient and information."""
+    """The log-likelihood at ``x``, with its gradient and information if it exceeds ``least``."""
     centre = likelihood.gaussian(space.model(x), samples)
     if not centre.log_likelihood > least:
         return centre.log_likelihood, x * math.nan, np.outer(x, x) * math.nan

@@ -7,7 +7,7 @@ import numpy as np
 from noisydyn.core.errors import InputError
 from noisydyn.core.gaussian import square_root
 from noisydyn.core.types import Array
-from noisydyn.equations import stochastic, trees
+from noisydyn.equations import fields, stochastic, trees
 from noisydyn.filters.particle import particle_filter
 from noisydyn.fitting.forecast import Forecast
 from noisydyn.sde import likelihood, start
@@ -48,7 +48,7 @@ def paths(model: "SDE", times: Array, count: int, rng: np.random.Generator) -> A
 def observations(model: "SDE", found: Array, times: Array, rng: np.random.Generator) -> Array:
     """The noisy observables (times, observables, count) of paths."""
     system, states = model.system, found.swapaxes(0, 1)
-    y = stochastic.evaluate(system, system.outputs, model.params, states, times[:, None])
+    y = fields.evaluate(system, system.outputs, model.params, states, times[:, None])
     y = y.swapaxes(0, 1)
     return y + model.noise_levels[:, None] * rng.standard_normal(y.shape)
 

@@ -12,7 +12,7 @@ import numpy as np
 
 from noisydyn.core.types import Array, Mask
 from noisydyn.equations import System, trees
-from noisydyn.equations.stochastic import evaluate
+from noisydyn.equations.fields import evaluate
 from noisydyn.filters.gaussian import Filtered
 from noisydyn.sde import likelihood
 from noisydyn.sde.model import SDE

@@ -12,7 +12,8 @@ import numpy as np
 from noisydyn.core.errors import InputError
 from noisydyn.core.types import Array
 from noisydyn.equations import System, trees
-from noisydyn.equations.stochastic import evaluate, paths
+from noisydyn.equations.fields import evaluate
+from noisydyn.equations.stochastic import paths
 from noisydyn.filters.particle import moments
 
 Gaussian = tuple[Array, Array]  # a mean and a covariance

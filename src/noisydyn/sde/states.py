@@ -8,7 +8,7 @@ import numpy as np
 from noisydyn.core.errors import InputError
 from noisydyn.core.gaussian import square_root
 from noisydyn.core.types import Array
-from noisydyn.equations.stochastic import evaluate
+from noisydyn.equations.fields import evaluate
 from noisydyn.filters.gaussian import gaussian_smoother
 from noisydyn.filters.particle import Tracked, particle_smoother
 from noisydyn.sde import likelihood
