@@ -83,6 +83,28 @@ def three_axes(y, rng):
     )
 
 
+def spikes_and_pop(y, rng):
+    y, (*spikes, pop) = y.copy(), rng.integers(len(y), size=4)
+    size = 20 * np.nanstd(y)
+    y[spikes] += 2 * size
+    y[pop:] += size * np.exp(-np.arange(len(y) - pop) / 150)
+    return y
+
+
+def mixed_nuisances(seed):
+    """A random oscillator through ``analyze``, with each nuisance in a third of the records."""
+    rng = np.random.default_rng(seed)
+    n, frequency, periods = rng.integers(6000, 30_000), rng.uniform(3, 14), rng.uniform(2, 15)
+    y = oscillator(n, 300 / frequency, periods * 300 / frequency, rng)
+    y += rng.choice([0.1, 0.5, 1]) * rng.standard_normal(n)
+    y += rng.choice([0, 1, 10]) * coloured(n, 3, rng)
+    for spoil in (hum_and_trend, filtered, spikes_and_pop, holes, dropouts):
+        y = spoil(y, rng) if rng.random() < 1 / 3 else y
+    found = nd.analyze(y, fs=300).oscillations
+    right = bool(found) and abs(found[0].frequency / frequency - 1) < 0.06
+    return {"first oscillation right": right, "further oscillations": len(found) > 1}
+
+
 def false_alarm(seed, exponent, seconds, through_filter):
     rng, fs = np.random.default_rng(seed), [200, 256, 500][seed % 3]
     y = coloured(int((seconds + 20) * fs), exponent, rng)
@@ -112,7 +134,9 @@ def studies():
         "mains, trend and holes": {"spoil": lambda y, rng: holes(hum_and_trend(y, rng), rng)},
         "three axes": {"spoil": three_axes},
     }.items():
-        yield Study(case, partial(recovery, **settings), expect)
+        yield Study(case, partial(recovery, **settings), expect, 400)
+    expect = {"first oscillation right": (0.98, 1), "further oscillations": (0, 0.05)}
+    yield Study("mains, trend, filters, pops and gaps at random", mixed_nuisances, expect, 600)
     for name, exponent in (("white", 0), ("1/f", 1)):
         for seconds, through_filter in (
             (1, False),

@@ -177,6 +177,50 @@ def test_harmonics_that_fold_onto_the_hum_are_not_counted_again(seed):
     assert fit.noise_std == pytest.approx(0.5, rel=0.08)
 
 
+@pytest.mark.parametrize("seed", range(5))
+def test_gaps_do_not_turn_the_mains_into_a_rhythm(seed):
+    rng = np.random.default_rng([seed, 1])
+    fit = nd.fit_oscillators(holes(hum_and_trend(tremor(seed), rng), rng), fs=300)
+    assert [mode.frequency for mode in fit.oscillations] == pytest.approx([15], rel=0.03)
+    assert [hum.rms for hum in fit.mains] == pytest.approx([30 / 2**0.5], rel=0.02)
+
+
+def test_a_filter_does_not_take_the_place_of_a_quiet_rhythm_on_a_trend():
+    for seed in range(40):
+        rng = np.random.default_rng(seed)
+        y = (
+            oscillator(5000, 29, 340, rng)
+            + coloured(5000, 3, rng)
+            + 0.1 * rng.standard_normal(5000)
+        )
+        assert [m.period for m in nd.fit_oscillators(y).oscillations[:1]] == pytest.approx(
+            [29], 0.03
+        )
+
+
+@pytest.mark.parametrize("time", [0.5, 1, 3])
+@pytest.mark.parametrize("direction", [1, -1])
+def test_a_ring_down_is_not_hidden_by_the_taper(time, direction):
+    ringing = np.exp(-TIMES / time) * np.cos(2 * np.pi * 5 * TIMES + 1)
+    fit = nd.fit_oscillators((ringing + 0.02 * noise())[::direction], band=(2, 10), fs=100)
+    (mode,) = fit.oscillations
+    assert mode.frequency == pytest.approx(5, abs=0.05)
+    assert mode.relaxation_time == pytest.approx(time, rel=0.2)
+    assert mode.rms == pytest.approx(ringing.std(), rel=0.1)
+    assert fit.band_rms == pytest.approx(ringing.std(), rel=0.1)
+
+
+def test_the_noise_level_of_many_channels_has_the_error_of_all_their_samples():
+    fit = nd.fit_oscillators(np.random.default_rng(0).standard_normal((4000, 9)))
+    assert fit.stderr["noise_std"] / fit.noise_std == pytest.approx((2 * 36_000) ** -0.5, rel=0.15)
+
+
+def test_a_long_record_of_prime_length_gives_the_whole_one_s_result():
+    fit = nd.fit_oscillators(y := tremor(n=40_009))
+    assert fit.oscillations[0].period == pytest.approx(20, rel=0.01)
+    assert fit.denoised.shape == fit.residuals.shape == y.shape
+
+
 def test_denoising_comes_near_the_hidden_signal():
     hidden = oscillator(6000, 40, 90, np.random.default_rng(5))
     assert np.std(nd.fit_oscillators(hidden + noise() + 7).denoised - 7 - hidden) < 0.33

@@ -8,7 +8,6 @@ from noisydyn.linear.oscillators.record import Record
 from noisydyn.linear.oscillators.whittle import Bins
 from noisydyn.stats.spectra import cosine_taper
 
-_APART = 2  # Fourier coefficients at this distance are all but independent under the taper
 _POOLED = 7  # bins
 
 
@@ -28,10 +27,10 @@ def scatter(record: Record, bins: Bins) -> Array:
     """The summed periodogram's variance over its squared mean, in each bin.
 
     That is tr(S²)/tr(S)² of the cross-spectral matrix S: 1 where the channels move as one, and 1/k
-    for k equal and independent ones. Neighbouring coefficients estimate both traces without bias.
+    for k equal and independent ones. Neighbouring coefficients estimate both traces.
     """
     own = _coefficients(record)
-    other = np.roll(own, _APART, axis=1)
+    other = np.roll(own, 1, axis=1)
     shared = np.abs(np.sum(own * other.conj(), axis=0)) ** 2
     whole = np.sum(np.abs(own) ** 2, axis=0) * np.sum(np.abs(other) ** 2, axis=0)
     starts = (np.cumsum(bins.counts) - bins.counts).astype(int)
@@ -40,7 +39,10 @@ def scatter(record: Record, bins: Bins) -> Array:
         sums = np.convolve(np.add.reduceat(products, starts), np.ones(_POOLED))
         return sums[_POOLED // 2 :][: len(starts)] + np.finfo(float).tiny
 
-    return pooled(shared) / pooled(whole)
+    # The taper makes neighbours a little alike.
+    weights = np.abs(np.fft.rfft(cosine_taper(1000, record.ordinates.taper) ** 2))
+    alike, ratio = (weights[1] / weights[0]) ** 2, pooled(shared) / pooled(whole)
+    return ((ratio - alike) / (1 - alike * ratio)).clip(1 / len(own), 1)
 
 
 def _coefficients(record: Record) -> np.ndarray:

@@ -45,6 +45,8 @@ def _is_peak(bins: Bins, mixture: Mixture, index: int) -> bool:
     decay, step = np.exp(log_decay), 2 * np.pi / data.samples
     if frequency < 2 * _QUALITY * decay or is_trend(bins, mixture, index):
         return False
+    if _is_in_a_stop_band(mixture, index):
+        return False
     hertz = frequency * (data.hertz or 0) / (2 * np.pi)
     if any(abs(hertz - hum.frequency) < 1.4 * hum.reach for hum in data.mains):
         return False  # a hum's skirts may reach past what was left out
@@ -57,7 +59,7 @@ def _is_peak(bins: Bins, mixture: Mixture, index: int) -> bool:
     prominence, farthest = _PROMINENCE, 1.5
     if (abs(high / frequency - 1) < 0.25).any():  # a real filter has ripple that ours lacks
         prominence *= 1.3
-    if (abs(low / frequency - 1) < 0.45).any():  # a high-pass turns a falling spectrum into a hump
+    if (low > 0.55 * frequency).any():  # a high-pass turns a falling spectrum into a hump
         prominence, farthest = 2 * prominence, 0.3
 
     def falls(side: int) -> bool:
@@ -71,6 +73,14 @@ def _is_peak(bins: Bins, mixture: Mixture, index: int) -> bool:
         return False
 
     return falls(-1) and falls(1)
+
+
+def _is_in_a_stop_band(mixture: Mixture, index: int) -> bool:
+    """Whether nothing else gets through the filters there, so that the instrument made the line."""
+    log_height, _, frequency, _ = mixture.rows[index]
+    parts = mixture.parts(np.array([frequency]))[:, 0]
+    gain, floor = parts[index] / np.exp(log_height), parts[mixture.find(LOW_PASS, HIGH_PASS)].sum()
+    return bool(gain < 0.01 and floor > 0.99 * (parts.sum() - parts[index]))
 
 
 def _between(data: Ordinates, low: float, high: float) -> Array:

@@ -1,6 +1,7 @@
 """Choosing the components: add the best one while BIC improves, and drop what no longer helps."""
 
 from collections.abc import Iterator
+from functools import partial, reduce
 from typing import NamedTuple
 
 import numpy as np
@@ -31,19 +32,42 @@ class Move(NamedTuple):
     mixture: Mixture
 
 
+class Window(NamedTuple):
+    """A stretch of ordinates, with their mean ratio to the spectrum."""
+
+    evidence: float
+    centre: int
+    length: int
+    mean: float
+
+
 def search(data: Ordinates) -> Mixture:
     """The mixture that BIC prefers."""
-    best, *others = (_grown(data, start) for start in _starts(data))
-    for other in others:
-        best = other if _advantage(data, other, best) > 0 else best
+    best = reduce(partial(_better, data), (_grown(data, start) for start in _starts(data)))
+    if best.find(LOW_PASS, HIGH_PASS) and _misses_a_peak(data, best):
+        # A filter that comes early can take a peak's place for good, so let the filters come last.
+        unfiltered = _grown(data, white(np.median(data.power)), filters=False)
+        best = _better(data, best, _grown(data, unfiltered))
     return best
 
 
-def _grown(data: Ordinates, start: Mixture) -> Mixture:
+def _better(data: Ordinates, first: Mixture, second: Mixture) -> Mixture:
+    return second if _advantage(data, second, first) > 0 else first
+
+
+def _misses_a_peak(data: Ordinates, mixture: Mixture) -> bool:
+    """Whether some excess of power would pay for an oscillator."""
+    evidence = max(_windows(_misfit(data, mixture)[0])).evidence
+    return bool(evidence > _PRICES[OSCILLATOR] * np.log(data.samples) / 2)
+
+
+def _grown(data: Ordinates, start: Mixture, filters: bool = True) -> Mixture:
     mixture = _refit(data, start)
     for _ in range(2 * MAX_COMPONENTS):
-        moves = [_try(data, mixture, trial) for trial in _additions(data, mixture)]
-        best = max(moves, key=lambda move: move.gain)
+        trials = (
+            each for each in _additions(data, mixture) if filters or each.kinds[-1] <= OSCILLATOR
+        )
+        best = max((_try(data, mixture, trial) for trial in trials), key=lambda move: move.gain)
         if best.gain <= 0 or len(mixture.kinds) == MAX_COMPONENTS:
             break
         mixture = _pruned(data, _refit(data, best.mixture))
@@ -172,19 +196,27 @@ def _additions(data: Ordinates, mixture: Mixture) -> Iterator[Mixture]:
 
 def _oscillators(data: Ordinates, base: Mixture, ratio: Array, level: Array) -> Iterator[Mixture]:
     """Starts at the two most telling windows of excess power that are unlike each other."""
-    total = np.concatenate([[0], np.cumsum(ratio)])
-    windows = []
-    for length in (2**power for power in range(int(np.log2(len(ratio))))):
-        sums = np.diff(total[:: max(length // 2, 1)])
-        sums = sums[1:] + sums[:-1] if length > 1 else sums
-        mean, first = sums.max() / length, np.argmax(sums) * max(length // 2, 1)
-        windows.append((_evidence(max(mean, 1), length), first + length // 2, length, mean))
+    windows = _windows(ratio)
     _, centre, length, _ = best = max(windows)
-    unlike = [w for w in windows if abs(w[1] - centre) > length or not 1 / 8 < w[2] / length < 8]
+    unlike = [
+        w for w in windows if abs(w.centre - centre) > length or not 1 / 8 < w.length / length < 8
+    ]
     for _, centre, length, mean in [best, *sorted(unlike)[-1:]]:
         frequency, decay = data.omega[centre], length * np.pi / data.samples
         height = max(mean - 1, 0.5) * level[centre]
         yield base.add(OSCILLATOR, np.log(height), np.log(decay), frequency, 0.2)
+
+
+def _windows(ratio: Array) -> list[Window]:
+    """For each length of 1, 2, 4 and so on, the window with the highest mean."""
+    total, windows = np.concatenate([[0], np.cumsum(ratio)]), []
+    for length in (2**power for power in range(int(np.log2(len(ratio))))):
+        stride = max(length // 2, 1)
+        sums = np.diff(total[::stride])
+        sums = sums[1:] + sums[:-1] if length > 1 else sums
+        mean, centre = sums.max() / length, int(np.argmax(sums)) * stride + length // 2
+        windows.append(Window(float(_evidence(max(mean, 1), length)), centre, length, mean))
+    return windows
 
 
 def _evidence(mean: Array | float, count: np.ndarray | int) -> Array:
