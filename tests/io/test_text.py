@@ -80,6 +80,8 @@ SAME_TABLE = {
     "single quotes": "'Elapsed time','x','y'\n'hh:mm:ss.mmm','mV','mV'\n"
     + lines("'0:{t:06.3f}',{x},{y}"),
     "suffixes": "time,x,y\n" + lines("{t},{x} mV,{y};"),
+    "units after a space": "time\tx\ty\n" + lines("{t}\t{x} mV\t{y} mV"),
+    "a clock with its unit": "time\tx\ty\n" + lines("{k}0 ms\t{x}\t{y}"),
     "event rows": "time,x,y,remark\n" + BODY.replace("\n1.5,", "\n1.495,,,blink\n1.5,"),
     "fence": "```csv\n" + CLEAN + "```\n",
     "fortran": "time x y\n" + lines("{t:.6E} {x:.6E} {y:.6E}").replace("E", "D"),
@@ -174,6 +176,28 @@ def test_a_garbled_number_fails_only_its_channel(read_text):
 def test_negative_numbers_as_accounts_write_them(read_text, form):
     rows = (f"{t},{form.format(abs(x))}" for t, x in zip(T, X, strict=True))
     assert_allclose(read_text("\n".join(["time,x", *rows]))["x"].values, -abs(X))
+
+
+@pytest.mark.parametrize("form", ["{}-", "({})"])
+def test_such_numbers_are_no_header(read_text, form):
+    cells = [form.format(-x) if x < 0 else x for x in X]
+    rows = (f"{a},{b}" for a, b in zip(cells, reversed(cells), strict=True))
+    assert_allclose(read_text("\n".join(rows))[0].values, X)
+
+
+@pytest.mark.parametrize("cell", ["", "NaN", "n/a"])
+def test_a_first_row_with_a_missing_value_is_a_sample(read_text, cell):
+    assert_allclose(read_text(BARE.replace(str(X[0]), cell, 1))[1].values, Y)
+
+
+def test_a_clock_beside_an_empty_column_is_no_channel(read_text):
+    with pytest.raises(nd.InputError, match="besides the clock"):
+        read_text("time,x\n" + lines("{t},"))
+
+
+@pytest.mark.parametrize("top", ["```csv\n", "Morning report\n\n"])
+def test_what_is_no_name_of_one_column(read_text, top):
+    assert read_text(top + lines("{x}")).channels == ["signal"]
 
 
 def test_thousands(read_text):

@@ -22,9 +22,9 @@ _NUMBERS = {
     ".": re.compile(_NUMBER.format(point=r"\.", digits="*", grouped=r"\d{1,3}([,' ]\d{3})+")),
     ",": re.compile(_NUMBER.format(point=",", digits="+", grouped=r"\d{1,3}([.' ]\d{3})+")),
 }
-Lines = range | np.ndarray
-
 _TRUTH = {"true": "1", "false": "0"}
+
+Lines = range | np.ndarray
 
 
 class Kind(Enum):
@@ -41,7 +41,8 @@ def kind_of(cell: str) -> Kind:
     cell = _plain(cell)
     if not cell:
         return Kind.EMPTY
-    if _NUMBERS["."].fullmatch(cell) or _NUMBERS[","].fullmatch(cell) or is_stamp(cell):
+    number = _signed(cell)
+    if _NUMBERS["."].fullmatch(number) or _NUMBERS[","].fullmatch(number) or is_stamp(cell):
         return Kind.VALUE
     return Kind.MISSING if _MISSING.fullmatch(cell) else Kind.TEXT
 
@@ -126,13 +127,16 @@ def _stand_in(cell: object) -> str:
 
 
 def _number(cell: str, decimal: str) -> float | None:
-    cell = _TRUTH.get(cell.lower(), cell)
-    if cell.endswith(("-", ")")):  # as accounting formats write a negative number
-        cell = re.sub(r"^\((.+)\)$|^(.+)-$", r"-\1\2", cell)
+    cell = _signed(_TRUTH.get(cell.lower(), cell))
     if not _NUMBERS[decimal].fullmatch(cell):
         return None
     digits = re.sub("[,' ]" if decimal == "." else "[.' ]", "", cell)
     return float(digits.replace(",", ".").lower().replace("d", "e"))
+
+
+def _signed(cell: str) -> str:
+    """With a leading minus, where accounting formats write (1.5) or 1.5-."""
+    return re.sub(r"^\((.+)\)$|^(.+)-$", r"-\1\2", cell) if cell.endswith(("-", ")")) else cell
 
 
 def _plain(cell: str) -> str:

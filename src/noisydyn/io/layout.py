@@ -6,12 +6,14 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from noisydyn.core.errors import InputError
+from noisydyn.core.tables.headings import SYMBOL
 from noisydyn.io.cells import COMMENT, Kind, decimal_mark, is_grouped, kind_of
 from noisydyn.io.preamble import Row, filled_width, headings_of, stated_rates
 
 SPACES = " "
 _SEPARATORS = ("\t", ";", "|", ",", SPACES)
 _BODY = 40  # rows from the end of the head, which show what a row of data is like
+_TYPED_UNIT = re.compile(rf"(?<=\d) {SYMBOL}$")  # as in 12 mV, whose space is no separator
 _NO_NUMBERS = "The file holds no table of numbers. Export the recording as CSV, a sample a row."
 
 
@@ -69,9 +71,7 @@ def row_layout(rows: Sequence[Row], lines: Sequence[str], separator: str = "") -
     first, rates = _past_bare_facts(rows, first)
     data = [row for row in rows[first:] if any(row)]
     width = max(map(filled_width, data[:_BODY] + data[-_BODY:]), default=0)
-    names, units, notes = headings_of(
-        rows[:first], lines[: first + 1], kinds.valued, width, separator
-    )
+    names, units, notes = headings_of(rows[:first], lines, kinds.valued, width, separator)
     decimal = find_decimal(data, separator) if separator else "."
     padding = [""] * (max(map(len, data), default=0) - len(names))
     rates = rates or stated_rates(rows[:first])
@@ -92,7 +92,7 @@ def _body(lines: Sequence[str]) -> list[str]:
 
 
 def _value_share(rows: list[Row]) -> float:
-    cells = [cell for row in rows for cell in row]
+    cells = [_TYPED_UNIT.sub("", cell) for row in rows for cell in row]
     values = sum(len(cell) for cell in cells if kind_of(cell) is Kind.VALUE)
     return values / max(sum(map(len, cells)), 1)
 
@@ -181,11 +181,12 @@ class _Kinds:
         kinds = self._valued(row)
         values, texts = kinds.count(Kind.VALUE), kinds.count(Kind.TEXT)
         if not values:  # a row of NaN is a sample, and a row of dashes is decoration
-            return not texts and any(cell.lower() in ("nan", "na") for cell in row)
+            return not texts and any(cell.lower() in ("nan", "na", "n/a", "#n/a") for cell in row)
         if texts:
             garbled = kinds[0] is Kind.TEXT and re.search(r"\d", row[self.valued[0]]) is not None
             return texts == 1 and (kinds[0] is Kind.VALUE or (garbled and values == len(kinds) - 1))
-        return 2 * values > self.fewest or (kinds[0] is Kind.VALUE and len(row) == len(following))
+        partial = kinds[0] is Kind.VALUE or 2 * values == self.fewest
+        return 2 * values > self.fewest or (partial and len(row) == len(following))
 
     def _header_follows(self, at: int) -> bool:
         for row in self.rows[at + 1 : at + 12]:

@@ -16,6 +16,7 @@ from noisydyn.io.titles import TITLE_NOTE, is_running_text, is_title
 Row = list[str]
 
 _NEAR = 14  # lines above the data, among which the header is
+_FENCE = "```"
 _NAMES_KEY = re.compile(r"(?i)(channel|column|signal)s?[ _]?(title|name|label)?s?|labels?|fields")
 _PERSONAL = re.compile(
     r"(?i)(patient|subject|participant|proband|user|operator|(first|last|sur|full)? ?name|id|dob)\b"
@@ -79,10 +80,12 @@ class Headings(NamedTuple):
 def headings_of(
     rows: Sequence[Row], lines: Sequence[str], valued: list[int], width: int, separator: str
 ) -> Headings:
-    """``lines`` are the rows as text, and then the first line of data. ``valued`` are the columns
+    """``lines`` are the rows as text, and then the lines of data. ``valued`` are the columns
     that hold numbers or times."""
-    *lines, data = lines
-    above = [(row, line) for row, line in zip(rows, lines, strict=True) if any(row)]
+    lines, data = lines[: len(rows)], lines[len(rows) :]
+    pairs = zip(rows, lines, strict=True)
+    above = [(row, line) for row, line in pairs if any(row) and not line.startswith(_FENCE)]
+    set_apart = bool(rows) and not any(rows[-1]) and all(data[:2])  # and not just double-spaced
     names, units, candidates, untitled, notes = [], [], [], [], []
     for row, line in above[-_NEAR:]:
         key, cells = _cells(row, line, width, separator)
@@ -92,8 +95,9 @@ def headings_of(
             names = cells
         elif not key:
             candidates.append(cells)
-            undivided = width == 1 or is_running_text(line, data, separator)
-            untitled += [] if undivided and is_title(" ".join(cells), width) else [cells]
+            undivided = width == 1 or is_running_text(line, data[0], separator)
+            if not (undivided and is_title(" ".join(cells), sentence=width > 1 or set_apart)):
+                untitled.append(cells)
     if not names:
         names, below = _header(untitled, valued, width)
         units = units or below
@@ -132,7 +136,11 @@ def _covers(cells: Row, valued: list[int], width: int) -> bool:
     """Whether the row has something over nearly every column of values, and not many more."""
     filled = sum(at < len(cells) and bool(cells[at]) for at in valued[1:] or valued)
     enough = filled >= 0.6 * max(len(valued) - 1, 1) and len(cells) <= 2 * width + 20 * (width > 1)
-    return enough and not (len(cells) > width == 1) and any(re.search(r"\w", c) for c in cells)
+    # One column under several cells is under a key and its value, unless only its clock is filled.
+    keyed = len(cells) > width == 1 and not (
+        clock_rank(cells[0], "") and all(kind_of(cell) is Kind.TEXT for cell in cells)
+    )
+    return enough and not keyed and any(re.search(r"\w", c) for c in cells)
 
 
 def _header(rows: list[Row], valued: list[int], width: int) -> tuple[Row, Row]:

@@ -14,6 +14,7 @@ _TITLE_WORD = re.compile(
     r"(?i)\b(recording|session|trial|visit|export|measurement|experiment|study|test|run|patient"
     r"|subject|participant|mrs?|ms|dr)\b"
 )
+_SENTENCE = re.compile(r"[A-Z][a-z]{2,},? (\w+,? )*[a-z]{2,}\b")
 _MEASURED = re.compile(
     r"(?i)left|right|hands?|arm|leg|foot|finger|wrist|head|heart|blood|tremor|raw|mean|total"
     r"|acc(el\w*)?|gyro\w*|e[cemo]g|signal|channel|sensor|axis|values?|data|amplitude|level|rate"
@@ -29,14 +30,15 @@ def is_running_text(line: str, data: str, separator: str) -> bool:
     return separator == "," and ", " not in data and not re.search(r',\S|"', line)
 
 
-def is_title(text: str, width: int) -> bool:
-    """Whether a phrase is written as a title or a person's name is, with no sign of a heading."""
+def is_title(text: str, *, sentence: bool) -> bool:
+    """Whether a phrase is written as a title or a person's name is, with no sign of a heading.
+
+    ``sentence`` says that a capital followed by lower-case words is a sign of a title too.
+    """
     words = re.findall(r"[^\W_]+", text)
     if len(words) < 2 or not words[0][0].isupper() or _has_heading(text, words[0]):
         return False
-    # Several headings are all written in one style, and a sentence is not.
-    sentence = width > 1 and re.match(r"[A-Z][a-z]{2,},? (\w+,? )*[a-z]{2,}\b", text)
-    if sentence or _TITLE_WORD.search(text):
+    if _TITLE_WORD.search(text) or (sentence and _SENTENCE.match(text)):
         return True
     unknown = [word if word.isalpha() and not _MEASURED.fullmatch(word) else "" for word in words]
     return any(_is_name(first, second) for first, second in pairwise(unknown))
