@@ -74,6 +74,35 @@ def test_pops(height, constant, dropped):
     assert np.isnan(cleaned.values).mean() < dropped + 0.03
 
 
+def gap(first, stop):
+    return np.where((first <= K) & (stop > K), np.nan, 0)
+
+
+FAULTS = {
+    "two spikes close together": pop(40, 0.01) + pop(40, 0.01, 2016),
+    "a pop on a decay": pop(30, 50) + pop(30, 50, 2040),
+    "a spike on a decay": pop(30, 50) + pop(40, 0.01, 2030),
+    "a late spike on a decay": pop(300, 50) + pop(40, 0.01, 2130),
+    "an onset in a gap": pop(30, 50) + gap(1995, 2005),
+    "a pop at the end": pop(30, 50, 5970),
+}
+
+
+@pytest.mark.parametrize("fault", FAULTS.values(), ids=FAULTS)
+def test_pops_that_overlap_or_are_cut_off(fault):
+    cleaned = clean(nd.Signal(tremor() + fault, 100)).values
+    assert np.nanmax(abs(cleaned - tremor())) < 2
+    assert np.isnan(cleaned).mean() < 0.04
+
+
+def test_a_flat_stretch_goes_on_across_gaps():
+    inside = (K >= 1000) & (K < 1300)
+    values = np.where(K % 8 == 0, np.nan, np.where(inside, 0.3, tremor()))
+    cleaned = clean(nd.Signal(values, 100))
+    assert np.isnan(cleaned.values[inside]).all()
+    assert "1 flat stretch" in cleaned.notes[0]
+
+
 def test_a_pop_into_the_rail():
     x = tremor()
     cleaned = clean(nd.Signal(np.minimum(x + pop(100, 80), 40), 100))
@@ -120,6 +149,11 @@ UNTOUCHED = {
     "heavy tails": lambda rng: lfilter([1], [1, -0.9], rng.standard_t(3, len(K))),
     "bursts": lambda rng: 10 * tremor(rng, 0) * (np.sin(K / 300) > 0.8) + 0.1 * tremor(rng),
     "ring-down": lambda rng: pop(20, 100) * np.cos(0.4 * K) + 0.1 * rng.normal(size=len(K)),
+    "first ring": lambda rng: pop(1, 50, 0) * np.cos(0.3 * K + 1) + 0.01 * rng.normal(size=len(K)),
+    "a pulse": lambda rng: tremor(rng) + 20 * (abs(K - 3000) < 100),
+    "wander and gaps": lambda rng: (
+        rng.normal(size=len(K)).cumsum() + np.where(K % 400 < 200, np.nan, 0)
+    ),
     "heartbeats": heartbeats,
     "counts": lambda rng: rng.poisson(0.3, len(K)),
     "level shift": lambda rng: tremor(rng) + 20 * (K > 3000),

@@ -59,20 +59,21 @@ def clean(signal: Signal) -> Signal:
     if signal.fs is None or len(signal) < _SHORTEST or not 0 < high - low < np.inf:
         return signal
     values = signal.values.copy()
-    flat = _flat(values)
+    seen, flat = ~np.isnan(values), np.zeros(len(values), bool)
+    flat[seen] = _flat(values[seen])
     railed = flat & ((values == low) | (values == high))
     clipped = _clipped(np.where(flat & ~railed, np.nan, values), flat)
     flat &= ~clipped
     # A pop may run into the rail, so its onset has to stay in view.
     values[flat & ~railed] = np.nan
     pops = mend_pops(values, flat | clipped, signal.fs if signal.time_unit == "s" else None)
-    popped = np.isnan(values) & ~np.isnan(signal.values) & ~flat & ~clipped
+    popped = np.isnan(values) & seen & ~flat & ~clipped
     values[flat | clipped] = np.nan
     notes = [
         f"Left out {counted(number, kind)} ({counted(mask.sum(), 'sample')})."
         for number, kind, mask in [
-            (_stretches(flat), "flat stretch", flat),
-            (_stretches(clipped), "clipped stretch", clipped),
+            (_stretches(flat[seen]), "flat stretch", flat),
+            (_stretches(clipped[seen]), "clipped stretch", clipped),
             (pops, "electrode pop", popped),
         ]
         if number
@@ -91,7 +92,7 @@ def _flat(values: Array) -> Mask:
     flat = np.zeros(len(values), bool)
     if len(first) == 0 or (len(first) > 15 and lengths.sum() > len(values) / 3):
         return flat  # where flat runs are the rule, they are the signal's baseline
-    steps = np.pad(np.nan_to_num(np.abs(np.diff(values))), _SIDE)
+    steps = np.pad(np.abs(np.diff(values)), _SIDE)
     if not steps.any():
         return flat
     sides = np.stack([first, first + lengths - 1 + _SIDE])[..., None] + np.arange(_SIDE)
