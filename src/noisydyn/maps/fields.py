@@ -32,6 +32,7 @@ _ENGINES = {
     "ga_rls": "least_squares",
     "multiple_shooting": "likelihood",
 }
+_Z99 = 2.33  # standard errors that a variance exceeds zero by, at the 1% level
 _KICKED = (
     "The data show dynamical noise, which biases multiple shooting beyond its standard errors. "
     'Use method="auto".'
@@ -57,25 +58,23 @@ def shared_options(order: Any, max_order: Any, criterion: Any, seed: Any) -> dic
 def fit_fields(signal: Signal, options: Mapping[str, Any]) -> dict[str, Any]:
     """The fields of a parametric map's fit."""
     (z, mean, scale), asked = _standardized(signal), options["method"]
-    engine = _ENGINES.get(asked, asked)
+    engine, shooting = _ENGINES.get(asked, asked), asked == "multiple_shooting"
     record, orders = _shared_rows(z, options, engine)
     basis = _basis(record, orders[-1], options)
     chosen, tried = choose(basis, orders, engine)
     chosen = reconsidered(basis, chosen)
-    best = complete(basis, z, chosen if options["order"] else basis.trimmed(chosen), mean / scale)
-    common = _common(signal, record, best.form.order, mean, scale)
+    chosen = chosen if options["order"] else basis.trimmed(chosen)
+    best = complete(basis, record.z if shooting else z, chosen, mean / scale)
+    common, notes = _common(signal, record, best.form.order, mean, scale), basis.notes(best)
+    if shooting:
+        kicked = best.process > max(_Z99 * best.stderr[1], 100 * EXACT)
+        notes += (_KICKED,) * bool(kicked)
+        model = _model(basis, best, mean, scale, common)
 
-    def build(estimate: Estimate) -> Any:
-        process, noise = (scale * math.sqrt(each) for each in (estimate.process, estimate.noise))
-        own = {"process_noise_std": process, "noise_std": noise}
-        own |= {"slices": estimate.slicing.count, "sliced_lag": estimate.slicing.lag + 1}
-        return basis.build(estimate, mean, scale, **own, **common)
+        def smooth(series: Array) -> Array:
+            return (model.smooth(mean + scale * series) - mean) / scale
 
-    notes = basis.notes(best)
-    if asked == "multiple_shooting":
-        if best.process > 2.33 * best.stderr[1] and best.process > 100 * EXACT:
-            notes += (_KICKED,)
-        best = shoot(z, (build(best).smooth(signal.values) - mean) / scale, record.delay, best)
+        best = shoot(z, record.delay, best, smooth, basis.seed)
     if basis.overlap > 1:
         stderr = tuple(each * math.sqrt(basis.overlap) for each in best.stderr)
         best = replace(best, spread=best.spread * basis.overlap, stderr=stderr)
@@ -86,7 +85,7 @@ def fit_fields(signal: Signal, options: Mapping[str, Any]) -> dict[str, Any]:
         "noise_std": _level(best.noise, best.stderr[2], scale),
     }
     return {
-        "model": build(best),
+        "model": _model(basis, best, mean, scale, common),
         "signals": (signal,),
         "method": method,
         "params": {name: value for name, (value, _) in pairs.items()},
@@ -97,6 +96,15 @@ def fit_fields(signal: Signal, options: Mapping[str, Any]) -> dict[str, Any]:
         "options": options,
         "order_scores": () if options["order"] else basis.table(tried, scale),
     }
+
+
+def _model(
+    basis: Basis, estimate: Estimate, mean: float, scale: float, common: dict[str, Any]
+) -> Any:
+    process, noise = (scale * math.sqrt(each) for each in (estimate.process, estimate.noise))
+    own = {"process_noise_std": process, "noise_std": noise}
+    own |= {"slices": estimate.slicing.count, "sliced_lag": estimate.slicing.lag + 1}
+    return basis.build(estimate, mean, scale, **own, **common)
 
 
 def rising_orders(values: Array, top: int, options: Mapping[str, Any]) -> tuple[OrderScore, ...]:

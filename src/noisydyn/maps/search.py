@@ -200,16 +200,18 @@ def choose(basis: Basis, orders: range, method: str) -> tuple[Estimate, list[Est
 def complete(basis: Basis, z: Array, chosen: Estimate, shift: float) -> Estimate:
     """The chosen map, fitted to all samples that its order allows and pruned for the last time."""
     order, delay = chosen.form.order, basis.record.delay
-    plain = basis.whole(Record.complete(z, order, delay), chosen, shift)
+    known = Record.complete(z, order, delay)
     if not chosen.filtered:
-        return basis.pruned(plain, shift)
-    record, start = Record.filtered(z, order, delay), chosen.restarted(plain)
-    if chosen.slicing.count > 1:
-        record = record.excerpt(order, affordable(start))
-    elif basis.slices and worth_slicing(start, len(record.rows)):
-        record = record.excerpt(order, affordable(start))
-        start = sliced(record.excerpt(order), start)
-    return _settled(basis, record, finished(record, start), shift, finished)
+        return basis.pruned(basis.whole(known, chosen, shift), shift)
+    plain = basis.whole(known.excerpt(order), chosen, shift)
+    record, best = Record.filtered(z, order, delay), chosen.restarted(plain)
+    part = record.excerpt(order)
+    if best.slicing.count == 1 and basis.slices and worth_slicing(best, len(record.rows)):
+        best = sliced(part.excerpt(order, affordable(best)), best)
+    if best.slicing.count > 1:
+        record, part = (each.excerpt(order, affordable(best)) for each in (record, part))
+    best = _settled(basis, part, finished(part, best), shift, finished)
+    return best if len(record.rows) <= len(part.rows) else finished(record, best)
 
 
 def reconsidered(basis: Basis, chosen: Estimate) -> Estimate:

@@ -53,7 +53,9 @@ def finished(record: Record, estimate: Estimate) -> Estimate:
     if best.slicing.count == 1 or not math.isfinite(best.log_likelihood):
         return best
     here, bias = likelihood.slope(x), _bias(likelihood, x)
-    best = likelihood.with_errors(best, here.covariance + np.outer(bias, bias))
+    # Dynamical noise hides the structure within a slice. Without it, a single Gaussian's doubt holds.
+    spread = here.covariance * (1.0 if best.process else best.doubt)
+    best = likelihood.with_errors(best, spread + np.outer(bias, bias))
     return replace(best, doubt=1 + bias @ here.information @ bias)
 
 
