@@ -1,8 +1,9 @@
 """Fuzz the table layout parser: any text gives a layout or an InputError, and nothing else.
 
-    python fuzz/layout.py -max_total_time=120 -rss_limit_mb=2048 -timeout=10
+    python fuzz/layout.py -max_total_time=120 -max_len=256 -rss_limit_mb=2048 -timeout=10
 
-One in four inputs that give a layout is also read as a file, through to its channels.
+One in four inputs that give a layout is also read as a file, through to its channels. A byte may
+stand for 130 lines, so longer inputs only add rows, at a hundred times the cost.
 """
 
 import contextlib

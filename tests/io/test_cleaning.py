@@ -84,6 +84,8 @@ FAULTS = {
     "a spike on a decay": pop(30, 50) + pop(40, 0.01, 2030),
     "a late spike on a decay": pop(300, 50) + pop(40, 0.01, 2130),
     "an onset in a gap": pop(30, 50) + gap(1995, 2005),
+    "a spike between gaps": pop(40, 0.01) + gap(1998, 2000) + gap(2001, 2002),
+    "a spike beside gaps": pop(40, 0.01) + gap(1998, 1999) + gap(2001, 2003),
     "a pop at the end": pop(30, 50, 5970),
 }
 

@@ -24,6 +24,8 @@ from noisydyn.io.parts import anonymous
 _FIELD = 256  # bytes of header for the file, and for each signal
 _MAPPED = 2**24  # bytes that are in memory at a time
 _MARKS = "annotations"
+_NO_SIGNALS = "The file holds annotations only. Open the file with the signals."
+_START, _COUNT, _SPAN = slice(168, 184), slice(236, 244), slice(244, 252)  # the header's fields
 _ONSET = re.compile(rb"([+-]\d+(?:\.\d*)?)(?:\x15(\d+(?:\.\d*)?)?)?")
 
 
@@ -42,9 +44,8 @@ class _Records(NamedTuple):
         with reading("EDF or BDF"), self.path.open("rb") as file:
             for begin in range(0, self.number, at_once):
                 part, offset = taken[begin : begin + at_once], self.offset + begin * self.size
-                part[:] = np.memmap(file, np.uint8, "r", offset, (len(part), self.size))[
-                    :, first:stop
-                ]
+                mapped = np.memmap(file, np.uint8, "r", offset, (len(part), self.size))
+                part[:] = mapped[:, first:stop]
         return taken
 
 
@@ -59,7 +60,7 @@ def read_edf(path: Path) -> Recording:
         raw, header = _header(path)
         width = 3 if raw[0] == 0xFF else 2
         lengths = [signal.samples_per_data_record for signal in header.signals]
-        claimed, span = int(raw[236:244].strip(b" \0") or -1), header.data_record_duration
+        claimed, span = int(raw[_COUNT].strip(b" \0") or -1), header.data_record_duration
         if min(lengths) < 0 or not span > 0:
             raise ValueError
     check_size(samples=max(claimed, 1) * max(lengths))
@@ -79,7 +80,7 @@ def read_edf(path: Path) -> Recording:
         for at, (signal, a, b) in enumerate(place for place in places if place[0].label != _MARKS)
     ]
     if not channels:
-        raise InputError("The file holds annotations only. Open the file with the signals.")
+        raise InputError(_NO_SIGNALS)
     if len({channel.name for channel in channels}) < len(channels):
         notes.append("Some labels are repeated, so the repeats are numbered.")
     found = sorted(_annotations(texts, zero, notes), key=lambda mark: mark.onset)
@@ -99,11 +100,12 @@ def _header(path: Path) -> tuple[bytes, Any]:
     if count < 1 or len(raw) < _FIELD * (count + 1):
         raise ValueError
     text = bytearray(raw.replace(b"\0", b" "))
-    text[236:244] = b"0       "
-    if float(text[244:252].replace(b",", b".")) == 0:
-        raise InputError("The file holds annotations only. Open the file with the signals.")
-    for first, stop in [(244, 252), (_FIELD + 104 * count, _FIELD + 136 * count)]:
-        text[first:stop] = text[first:stop].replace(b",", b".")
+    text[_COUNT] = b"0       "
+    if float(text[_SPAN].replace(b",", b".")) == 0:
+        raise InputError(_NO_SIGNALS)
+    ranges = slice(_FIELD + 104 * count, _FIELD + 136 * count)  # physical and digital
+    for field in _SPAN, ranges:
+        text[field] = text[field].replace(b",", b".")
     # Under another label, edfio lists the annotation signals in their places among the others.
     text = bytearray(re.sub(rb"(?i)[EB]DF Annotations", _MARKS.encode().ljust(15), text))
     read = edfio.read_bdf if raw[0] == 0xFF else edfio.read_edf
@@ -147,9 +149,8 @@ def _annotations(signals: list[np.ndarray], zero: float, notes: list[str]) -> li
     marks, latin = [], False
     for texts in signals:
         # Most records hold nothing but their own time, which ends in the only two such bytes.
-        for record in texts[
-            np.count_nonzero(texts == 0x14, axis=1) > (2 if texts is signals[0] else 1)
-        ]:
+        ends = np.count_nonzero(texts == 0x14, axis=1)
+        for record in texts[ends > (2 if texts is signals[0] else 1)]:
             for entry in record.tobytes().split(b"\0"):
                 timing, after_text = None, False
                 for part in entry.split(b"\x14"):
@@ -196,7 +197,7 @@ def _signal(header: Any, read: Any, width: int, starts: Array | None) -> Signal:
 def _origin(raw: bytes, zero: float) -> float | None:
     """The start, from the fields that even anonymised files keep."""
     with contextlib.suppress(ValueError):
-        fields = " ".join(re.findall(r"\d\d?", raw[168:184].decode("latin-1")))
+        fields = " ".join(re.findall(r"\d\d?", raw[_START].decode("latin-1")))
         return datetime.strptime(fields, "%d %m %y %H %M %S").replace(tzinfo=UTC).timestamp() + zero
     return None
 

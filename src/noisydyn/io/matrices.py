@@ -27,7 +27,9 @@ def read_npy(path: Path, timing: Timing) -> Recording:
     """One array: a series, a matrix with a channel a row or a column, or named fields."""
     with reading("a NumPy array"), path.open("rb") as file:
         array = _array(file)
-    return from_array(array, timing)
+    if array.dtype.names:
+        return _from_variables({name: array[name] for name in array.dtype.names}, timing, None)
+    return tabulate(_columns(array, "", []), timing)
 
 
 def read_npz(path: Path, timing: Timing, variable: str | int | None) -> Recording:
@@ -61,13 +63,6 @@ def check_mat(path: Path) -> None:
         with library("h5py").File(path) as file:
             file.visititems(lambda _, item: sizes.append(getattr(item, "size", 0) or 0))
     check_size(samples=sum(sizes))
-
-
-def from_array(array: np.ndarray, timing: Timing) -> Recording:
-    """An array whose longer axis is time."""
-    if array.dtype.names:
-        return _from_variables({name: array[name] for name in array.dtype.names}, timing, None)
-    return tabulate(_columns(array, "", []), timing)
 
 
 def _array(file: Any) -> np.ndarray:

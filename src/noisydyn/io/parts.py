@@ -8,6 +8,8 @@ from noisydyn.core.recording import Recording, match_name
 from noisydyn.core.signal import Annotation
 from noisydyn.core.words import listing
 
+_HARMLESS = {"patient", "subject", "test", "eeg", "unknown", "male", "female", "none", "name"}
+
 
 def choose_part(key: str | int, names: Sequence[str], what: str) -> str:
     """The sheet or variable that ``key`` gives the name or position of."""
@@ -31,6 +33,3 @@ def anonymous(marks: Iterable[Annotation], personal: str) -> tuple[Annotation, .
     choices = "|".join(map(re.escape, sorted(words, key=len, reverse=True)))
     pattern = re.compile(rf"(?i)(?<![^\W_])({choices})(?![^\W_])")
     return tuple(Annotation(m.onset, m.duration, pattern.sub("[patient]", m.text)) for m in marks)
-
-
-_HARMLESS = {"patient", "subject", "test", "eeg", "unknown", "male", "female", "none", "name"}

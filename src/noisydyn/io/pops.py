@@ -110,7 +110,7 @@ def _hidden(values: Array, known: list[_Event], spread: float) -> list[_Event]:
             stride = len(values) // 100_000 + 1
             changes = np.abs(values[right - left :: stride] - values[: left - right : stride])
             if jumps[at] > _SIGMAS * _quantiles(changes, [_ONE_SIGMA])[0]:
-                found.append(_Event(left + 1, right, brief=False))
+                found.append(_Event(left + 1, right + 1, brief=True))
     return found
 
 
@@ -159,9 +159,9 @@ def _quantiles(sizes: Array, shares: list[float]) -> Array:
 def _matters(values: Array, event: _Event, widest: int, spread: float) -> bool:
     """Whether the jump is abrupt, and large beside the signal both here and overall."""
     first, stop = event.first, min(event.stop, event.first + widest)
-    around = without_gaps(values[max(first - 2, 0) : stop + 1])
-    near = _before(values, first)
-    near = near if len(near) >= _FEWEST else without_gaps(values[stop : stop + _NEAREST])
+    before, after = _before(values, first), without_gaps(values[stop : stop + _NEAREST])
+    around = np.concatenate([before[-2:], without_gaps(values[first:stop]), after[:1]])
+    near = before if len(before) >= _FEWEST else after
     if len(around) < 3:
         return False
     jump = max(np.abs(np.diff(around)).max(), np.abs(around[2:] - around[:-2]).max())
@@ -178,7 +178,7 @@ def _whole(values: Array, stuck: Mask, event: _Event, widest: int, spread: float
     if not brief and stop - first >= widest:
         part = without_gaps(values[first:stop])
         lone = np.count_nonzero(np.abs(part - np.median(part)) > _JUMP * spread)
-        brief = stop - first < _CONTEXT + widest and 0 < lone <= len(part) / 6
+        brief = stop - first < _CONTEXT + widest and 0 < int(lone) <= len(part) / 6
         stop = stop if brief else first + widest
     while stop < len(values) and (stuck[stop] or np.isnan(values[stop])):
         stop += 1
@@ -224,11 +224,11 @@ def _mend(values: Array, event: _Event, limit: int, spread: float) -> bool:
         return brief
     level = np.median(before[-_NEAREST:])
     height = np.median(after[:7]) - level
-    shifted = abs(height) > _SHIFT * spread
+    shifted = bool(abs(height) > _SHIFT * spread)
     decay = _decay(values, event, limit, level, height) if shifted else np.zeros(0)
     if len(decay) == 0:
         peak = np.abs(without_gaps(values[first:stop]) - level).max(initial=0)
-        shifted = shifted and abs(height) > peak / 10
+        shifted &= bool(abs(height) > peak / 10)
         if shifted and len(values) - first < _MOST_LOST / 2 * len(values):
             values[first - 1 :] = np.nan  # the record ends before the decay can show
             return True

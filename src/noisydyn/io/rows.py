@@ -79,9 +79,8 @@ def _sample_rows(cells: list[np.ndarray], layout: Layout) -> slice | np.ndarray:
     whole = cells[-1].dtype.kind == "f" and not np.isnan(cells[-1]).any()
     if cells[0].dtype.kind == "O" and not (whole and is_stamp(str(cells[0][0]))):
         name = layout.names[0]
-        for row in np.flatnonzero(
-            np.isin(cells[0][:stop].astype("U1"), [*"#%/;!`", name[:1] or "#"])
-        ):
+        initials = cells[0][:stop].astype("U1")
+        for row in np.flatnonzero(np.isin(initials, [*"#%/;!`", name[:1] or "#"])):
             cell = str(cells[0][row])
             keep[row] &= not (COMMENT.match(cell) or cell == name)
     for last in range(stop - 1, max(stop - _FOOTER, 0), -1):

@@ -5,6 +5,7 @@ import io
 import re
 import warnings
 from collections.abc import Sequence
+from itertools import zip_longest
 from pathlib import Path
 from typing import Any
 
@@ -18,7 +19,7 @@ from noisydyn.io.layout import SPACES, Layout, find_separator, split, text_layou
 from noisydyn.io.limits import check_size
 from noisydyn.io.rows import from_cells, from_rows
 
-GZIP = b"\x1f\x8b"
+_GZIP = b"\x1f\x8b"
 _HEAD_BYTES = 2**15
 _HEAD_LINES = (1000, 5000)  # enough for most preambles, and the most that is searched
 _LONGEST_LINE = 2**28
@@ -33,12 +34,7 @@ def read_text(path: Path, timing: Timing) -> Recording:
         lines = _head(stream)
         separator = find_separator(lines) if max(map(len, lines)) > 2000 else None
         if separator and _lies_sideways(lines, separator):
-            rows = [
-                split(line.strip("\n"), separator) for line in (*lines, *stream) if line.strip()
-            ]
-            longest = max(map(len, rows))
-            rows = [row + [""] * (longest - len(row)) for row in rows if len(row) > longest / 2]
-            return from_rows(list(map(list, zip(*rows, strict=True))), timing)
+            return from_rows(_transposed([*lines, *stream], separator), timing)
         layout = text_layout(lines)
         check_size(channels=len(layout.names))
         return from_cells(_parse(path, stream, layout, lines[layout.first :]), layout, timing)
@@ -49,7 +45,7 @@ def open_text(path: Path) -> io.TextIOWrapper:
     from charset_normalizer import from_bytes
 
     with path.open("rb") as file:
-        opener: Any = gzip.open if file.read(2) == GZIP else open
+        opener: Any = gzip.open if file.read(2) == _GZIP else open
     with opener(path, "rb") as file:
         head = file.read(_HEAD_BYTES)
         head += file.readline(_HEAD_BYTES) if head[-1:] >= b"\x80" else b""
@@ -87,9 +83,15 @@ def _is_data(lines: Sequence[str]) -> bool:
 
 def _lies_sideways(lines: Sequence[str], separator: str) -> bool:
     """Whether each of a few long lines is a channel."""
-    return len(lines) < 200 and len(split(lines[-1] or max(lines, key=len), separator)) > max(
-        300, 4 * len(lines)
-    )
+    cells = split(lines[-1] or max(lines, key=len), separator)
+    return len(lines) < 200 and len(cells) > max(300, 4 * len(lines))
+
+
+def _transposed(lines: Sequence[str], separator: str) -> list[tuple[str, ...]]:
+    """The long lines as columns."""
+    rows = [split(line.strip("\n"), separator) for line in lines if line.strip()]
+    longest = max(map(len, rows))
+    return list(zip_longest(*(row for row in rows if len(row) > longest / 2), fillvalue=""))
 
 
 def _parse(

@@ -14,6 +14,7 @@ from noisydyn.core.words import counted
 
 NO_CLOCK = "There is no clock, so results are per sample. Give the rate with fs."
 _AGREE = 0.02  # how far a nominal rate may be from the measured one
+_BRIEF = ("ns", "µs", "ms")  # units of a clock column that results are never given in
 
 
 class Timing(NamedTuple):
@@ -76,13 +77,8 @@ def counted_axis(counter: Array | None, timing: Timing) -> Axis:
     if counter is not None and (slots := counter_slots(counter)) is not None:
         rows, grid = np.flatnonzero(np.isfinite(counter)), grid_of(slots, slots)
         notes += [note.replace("clock", "counter") for note in grid.notes] if grid else []
-    unit = timing.unit if timing.fs else None
-    return Axis(
-        rows, grid, {"fs": fs, "time_unit": unit if unit not in _BRIEF else None}, (*notes,)
-    )
-
-
-_BRIEF = ("ns", "µs", "ms")  # units of a clock column that results are never given in
+    unit = timing.unit if timing.fs and timing.unit not in _BRIEF else None
+    return Axis(rows, grid, {"fs": fs, "time_unit": unit}, (*notes,))
 
 
 def counter_slots(counter: Array) -> Array | None:

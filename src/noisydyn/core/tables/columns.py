@@ -8,7 +8,7 @@ import numpy as np
 
 from noisydyn.core.tables import headings
 from noisydyn.core.tables.grid import SHORT
-from noisydyn.core.tables.stamps import DAY, is_stamp
+from noisydyn.core.tables.stamps import DAY, FIRST_YEAR, LAST_YEAR, is_stamp
 
 _GROUP = re.compile(r"\b(id|sensor|channel|type|device|variable|axis|subject|patient|stream)\b")
 _NAMED_GROUP = re.compile(r"\b(sensor|channel|type|variable|axis|stream)\b")
@@ -65,7 +65,7 @@ def _bare_calendar(columns: list[Column]) -> dict[int, str]:
     """Leading columns without names that count years, months and maybe days."""
     parts: dict[int, str] = {}
     for column, part, low, high in zip(
-        columns, headings.CALENDAR, (1500, 1, 1), (2110, 12, 31), strict=False
+        columns, headings.CALENDAR, (FIRST_YEAR, 1, 1), (LAST_YEAR, 12, 31), strict=False
     ):
         values = column.values[:5000]
         if column.name or not column.numeric or not np.isin(values, range(low, high + 1)).all():
@@ -95,11 +95,8 @@ def interleaved(columns: Sequence[Column]) -> tuple[int, np.ndarray, list[str]] 
         if len(labels) <= _MOST_GROUPS:
             # Other labels may name a person.
             shown = _NAMED_GROUP.search(name) and not column.numeric
-            return (
-                at,
-                codes,
-                [str(label) if shown else f"#{k + 1}" for k, label in enumerate(labels)],
-            )
+            names = [str(label) if shown else f"#{k + 1}" for k, label in enumerate(labels)]
+            return at, codes, names
     return None
 
 

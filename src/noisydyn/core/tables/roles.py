@@ -12,7 +12,7 @@ from noisydyn.core.tables.clock import Clock, Timing
 from noisydyn.core.tables.columns import Column
 from noisydyn.core.tables.grid import SHORT
 from noisydyn.core.tables.jitter import SAMPLE
-from noisydyn.core.tables.stamps import DAY, Stamps, as_stamps
+from noisydyn.core.tables.stamps import DAY, FIRST_YEAR, LAST_YEAR, Stamps, as_stamps
 from noisydyn.core.tables.ticks import looks_like_epoch, numeric_clock, stamped_clock
 from noisydyn.core.types import Array
 from noisydyn.core.words import listing
@@ -112,7 +112,7 @@ class Roles:
             return False
         usual = np.median(steps)
         if usual == 1 and not (values[:5000] % 1).any() and not self.timing.unit:
-            return bool(1500 <= values[0] <= values[-1] <= 2110)  # years, or else a counter
+            return bool(FIRST_YEAR <= values[0] <= values[-1] <= LAST_YEAR)  # or else a counter
         if column.name:
             return bool(np.quantile(np.abs(steps - usual), 0.8) < 0.02 * abs(usual))
         paces = np.abs([part.mean() for part in np.array_split(steps, 3)])

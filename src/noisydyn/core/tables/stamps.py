@@ -9,6 +9,7 @@ from noisydyn.core.errors import InputError
 from noisydyn.core.types import Array
 
 DAY = 86_400.0
+FIRST_YEAR, LAST_YEAR = 1500, 2110  # bare numbers between these may be calendar years
 ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d")
 
 _TIME = r"(\d{1,4}):(\d\d?)(?::(\d\d?))?(?:([.,:_ ])(\d+))?\s*(?:([ap])\.?m\.?)?"

@@ -8,7 +8,7 @@ from noisydyn.core.tables.clock import NO_CLOCK, Clock, Timing
 from noisydyn.core.tables.grid import SHORT
 from noisydyn.core.tables.headings import SECONDS, YEARS, clock_unit, is_age, words
 from noisydyn.core.tables.jitter import SAMPLE
-from noisydyn.core.tables.stamps import DAY, Stamps, in_seconds
+from noisydyn.core.tables.stamps import DAY, FIRST_YEAR, LAST_YEAR, Stamps, in_seconds
 from noisydyn.core.types import Array
 
 OWN_UNIT = "time unit"
@@ -48,12 +48,7 @@ def numeric_clock(ticks: Array, name: str, unit: str, timing: Timing) -> Clock:
     if guess:
         note = f"Its unit is not stated, and was taken to be {guess}. If it is not, give time_unit."
         return _in_unit(ticks, guess, name)._replace(certain=guess != "s", notes=(note,))
-    if (
-        len(_steps(ticks)) >= SHORT - 1
-        and _unevenness(ticks) < 0.4
-        and not unit
-        and timing.from_file
-    ):
+    if _is_long(ticks) and _unevenness(ticks) < 0.4 and not unit and timing.from_file:
         raise InputError(
             f"The clock advances by {step:g} a row but states no unit, so the rate is unknown. "
             "Give fs, or time_unit such as 's' or 'ms'."
@@ -96,7 +91,11 @@ def _calendar(ticks: Array, name: str, timing: Timing) -> Clock | None:
         return stamped_clock(Stamps((ticks - _SPREADSHEET_1970) * DAY, "date"))
     yearly = any(np.isclose(step, usual, rtol=0.05) for usual in (1, 1 / 2, 1 / 4, 1 / 12))
     few = len(ticks) < SHORT and step >= 1
-    if 1500 <= low <= high <= 2110 and (yearly or few or dated) and timing.fs in (None, 1):
+    if (
+        FIRST_YEAR <= low <= high <= LAST_YEAR
+        and (yearly or few or dated)
+        and timing.fs in (None, 1)
+    ):
         return Clock(ticks, "year", notes=("The clock was taken for calendar years.",))
     return None
 
@@ -132,7 +131,7 @@ def _epoch_unit(ticks: Array) -> str | None:
 def _by_size(ticks: Array) -> str | None:
     """The unit that gives a sensor's rate, where no other is plausible."""
     step, unevenness = _mean_step(ticks), _unevenness(ticks)
-    long = len(_steps(ticks)) >= SHORT - 1
+    long = _is_long(ticks)
     if step < 1:
         return "s" if long or unevenness < 0.05 else None
     if not long and step < 1e6:
@@ -178,6 +177,10 @@ def _steps(ticks: Array) -> Array:
     return np.abs(np.diff(head[np.isfinite(head)]))
 
 
+def _is_long(ticks: Array) -> bool:
+    return len(_steps(ticks)) >= SHORT - 1
+
+
 def _step(ticks: Array) -> float:
     """The usual advance, where the clock advances at all."""
     steps = _steps(ticks)
@@ -187,9 +190,9 @@ def _step(ticks: Array) -> float:
 def _mean_step(ticks: Array) -> float:
     """The advance per row, without long gaps. Stamps that come in bursts don't mislead it."""
     steps = _steps(ticks)
-    return (
-        float(steps[steps <= 5 * np.quantile(steps[steps > 0], 0.95)].mean()) if steps.any() else 1
-    )
+    if not steps.any():
+        return 1.0
+    return float(steps[steps <= 5 * np.quantile(steps[steps > 0], 0.95)].mean())
 
 
 def _unevenness(ticks: Array) -> float:
