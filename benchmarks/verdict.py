@@ -17,13 +17,19 @@ KINDS = (
     "undecided",
 )
 MOSTLY = (0.9, 1)
-LINEAR = {"any nonlinear": (0, 0.07)}
+LINEAR = {"any nonlinear": (0, 0.07), "linear_deterministic": (0, 0.05)}
 CHAOTIC = {"any nonlinear": MOSTLY, "nonlinear_stochastic": (0, 0.1)}
 DRIVEN = {
     "any nonlinear": MOSTLY,
     "nonlinear_deterministic": (0, 0.1),
     "linear_deterministic": (0, 0.1),
 }
+
+
+def ring_down(rng, n):
+    """A damped sinusoid that lasts from a twentieth of the record to three times its length."""
+    t, time = np.arange(n), n * np.exp(rng.uniform(np.log(0.05), np.log(3)))
+    return np.exp(-t / time) * np.cos(2 * np.pi * t / rng.uniform(8, 40) + rng.uniform(0, 7))
 
 
 def case(name, system, noise, expect, distort=None, **options):
@@ -35,7 +41,7 @@ def case(name, system, noise, expect, distort=None, **options):
         nonlinear = verdict.kind.startswith("nonlinear")
         return shares | {"any nonlinear": nonlinear, "not stationary": not verdict.stationary}
 
-    return Study(f"{name}, {noise:.0%} noise" if noise else name, trial, expect, 100)
+    return Study(f"{name}, {noise:.0%} noise" if noise else name, trial, expect)
 
 
 def studies():
@@ -46,6 +52,7 @@ def studies():
     yield case("tanh of a broad oscillator", systems.oscillator, 0.3, LINEAR, np.tanh, **broad)
     yield case("tanh of a sharp oscillator", systems.oscillator, 0.1, LINEAR, np.tanh, **sharp)
     yield case("two sinusoids", systems.sinusoids, 0.5, {"linear_deterministic": MOSTLY})
+    yield case("ring-down", ring_down, 0.5, {"linear_deterministic": MOSTLY})
     yield case("Hénon", systems.henon, 0.1, {"nonlinear_deterministic": MOSTLY})
     yield case("Lorenz, dt = 0.03", systems.lorenz, 0.1, CHAOTIC, dt=0.03)
     yield case("Lorenz, dt = 0.1", systems.lorenz, 0.1, CHAOTIC, dt=0.1)

@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 
 import noisydyn as nd
 from benchmarks import systems
+from benchmarks.verdict import ring_down
 from noisydyn.workflows.verdict import judge
 
 T = np.arange(3000)
@@ -138,3 +139,11 @@ def test_bonn_seizures_are_nonlinear_and_healthy_eeg_is_not(data):
 
     assert share("S") > 0.8
     assert share("Z") < 0.2
+
+
+def test_a_ring_down_of_any_length_is_linear_and_deterministic():
+    kinds = []
+    for seed in range(20):
+        rng = np.random.default_rng(seed)
+        kinds.append(nd.analyze(systems.noisy(ring_down(rng, 1500), 0.3, rng)).verdict.kind)
+    assert kinds.count("linear_deterministic") >= 18

@@ -127,22 +127,19 @@ def _unpredictability(values: Array, period: float) -> float:
     return float(fit.params["process_noise_std"] / means.std())
 
 
-def free_decay(signal: Signal) -> str:
-    """The evidence, if the signal is a few sinusoids that die away or grow in white noise."""
-    power = np.array([np.nanvar(part) for part in np.array_split(signal.values, 4)])
-    if not (power > 0).all() or abs(np.log(power[0] / power[-1])) < 0.4:
-        return ""
-    left = float(np.nanvar(signal.values))
+def is_free_decay(signal: Signal) -> bool:
+    """Whether the signal is a few sinusoids that die away or grow in white noise.
+
+    A sharp random rhythm swells and fades too, so they must beat the best stochastic model.
+    """
+    variance = left = float(np.nanvar(signal.values))
     for count in range(1, 5):
         fit = fit_damped_sinusoids(signal, count)
         if fit.model.noise_std**2 > 0.9 * left:
-            return ""
-        left, p = fit.model.noise_std**2, whiteness(fit.residuals).p
-        if p > 0.01 or left < 1e-12 * power.max():
-            break
-    else:
-        return ""
-    return (
-        "The amplitude changes as that of a free linear system does: damped sinusoids leave "
-        "nothing that can be told from white noise."
-    )
+            return False
+        left = fit.model.noise_std**2
+        exact = left < 1e-12 * variance
+        if exact or whiteness(fit.residuals).p > 0.01:
+            damped = any(abs(m.relaxation_time) > 3 * m.relaxation_time_stderr for m in fit.modes)
+            return damped and bool(exact or fit.bic < fit_state_space(signal).bic)
+    return False

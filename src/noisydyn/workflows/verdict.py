@@ -27,6 +27,10 @@ _SIGNS = {
     "time asymmetry": "they look different when time is reversed",
     "steady amplitude": "their amplitude fades less often",
 }
+_FREE_DECAY = (
+    "The amplitude changes as that of a free linear system does: damped sinusoids leave nothing "
+    "that can be told from white noise, and fit better than a model with dynamical noise."
+)
 
 
 def judge(signal: Signal, *, seed: int = 0) -> Verdict:
@@ -37,8 +41,8 @@ def judge(signal: Signal, *, seed: int = 0) -> Verdict:
         check_samples(signal.values, linearity.FEWEST_SAMPLES)
         steady, changed = _steady_stretch(signal, seed, said)
         found |= changed
-        if changed and (decay := families.free_decay(_excerpt(signal, [], from_start=True))):
-            return Verdict(kind="linear_deterministic", evidence=(decay,))
+        if _rings_down(signal):
+            return Verdict(kind="linear_deterministic", evidence=(_FREE_DECAY,))
         found |= _classify(_excerpt(steady, said), not changed, seed, said)
     except InputError as error:
         said.append(f"The tests of the kind of dynamics can't be run. {error}")
@@ -66,6 +70,13 @@ def _steady_stretch(signal: Signal, seed: int, said: list[str]) -> tuple[Signal,
     advice = f"nd.track(signal, nd.analyze, window={window:g}), or noisydyn track"
     stretch = signal[first + margin * (first > 0) : last - margin * (last < len(signal))]
     return stretch, {"stationary": False, "change_points": times, "advice": advice}
+
+
+def _rings_down(signal: Signal) -> bool:
+    try:
+        return families.is_free_decay(_excerpt(signal, [], from_start=True))
+    except InputError:  # the start is mostly gaps, but another stretch may serve
+        return False
 
 
 def _excerpt(signal: Signal, said: list[str], from_start: bool = False) -> Signal:
