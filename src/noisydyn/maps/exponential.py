@@ -9,10 +9,11 @@ import numpy as np
 
 from noisydyn.core.errors import InputError, check_positive
 from noisydyn.core.types import Array, Data
+from noisydyn.maps.genetic import genetic_search, recursive_triangle
 from noisydyn.maps.kernels import EXPAR, Form
 from noisydyn.maps.model import numbers
 from noisydyn.maps.parametric import ParametricMap
-from noisydyn.maps.profile import Profile, genetic_search, recursive_triangle
+from noisydyn.maps.profile import Profile
 from noisydyn.maps.record import Record, terms
 from noisydyn.maps.regression import GAMMAS, Estimate, regress, solve
 from noisydyn.maps.search import Basis
@@ -207,7 +208,7 @@ def least_squares(record: Record, form: Form) -> Estimate:
 
 
 def _units(form: Form, scale: float) -> Array:
-    return np.repeat(scale ** -np.arange(-1.0, form.size // form.order - 1).clip(0), form.order)
+    return np.array([scale ** -max(k // form.order - 1, 0) for k in range(form.size)])
 
 
 def _with_gamma_error(record: Record, estimate: Estimate) -> Estimate:

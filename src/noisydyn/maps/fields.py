@@ -166,7 +166,7 @@ def _shared_rows(z: Array, options: Mapping[str, Any], method: str) -> tuple[Rec
             if len(rows.rows) >= max(fewest if higher > 3 else min(fewest, 50), 4 * demand(higher)):
                 record, top = rows, higher
                 break
-    return record.excerpt(top), range(order or 1, top + 1)
+    return record.excerpt(top, _kind(options).excerpt), range(order or 1, top + 1)
 
 
 def _standardized(signal: Signal) -> tuple[Array, float, float]:

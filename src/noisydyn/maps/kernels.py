@@ -105,6 +105,7 @@ def iterate(form: Form, lane: Array, state: Array, x: Array, limits: Array) -> N
 @jit(_nrt=False)
 def _iterate(form: Form, lanes: Array, limits: Array, state: Array, x: Array, work: Array) -> None:
     order, count = state.shape
+    group = np.intp(0)  # a literal would compile ``_image`` once more
     for first in range(0, count, WIDTH):
         paths = range(min(count - first, WIDTH))
         for i in range(order):
@@ -113,7 +114,7 @@ def _iterate(form: Form, lanes: Array, limits: Array, state: Array, x: Array, wo
         for t in range(len(x)):
             for b in paths:
                 work[SLOPES, 0, b] = x[t, first + b]
-            value = _image(form, lanes, 0, work) + load(work, SLOPES, 0)
+            value = _image(form, lanes, group, work) + load(work, SLOPES, 0)
             for i in range(order - 1, 0, -1):
                 store(work, POINT, i, load(work, POINT, i - 1))
             store(work, POINT, 0, clip(value, spread(limits[0]), spread(limits[1])))

@@ -9,6 +9,8 @@ and they keep the mean and the covariance. See ``kernels`` for the lanes.
 import math
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from noisydyn.core.jit import jit
 from noisydyn.core.types import Array
 from noisydyn.filters.kalman_lanes import load, spread, store
@@ -62,6 +64,7 @@ def mixture_bank(
     The fourth and fifth ``results`` are a and u in the predictive density a·exp(−u)/√(2π).
     """
     order, count = form.order, len(slices.weights)
+    top = np.intp(0)  # a literal would compile ``transform`` once more
     for row in range(len(times)):
         t = times[row]
         for group in range(len(lanes)):
@@ -75,7 +78,9 @@ def mixture_bank(
             seen = not math.isnan(z[t])
             for k in range(count):
                 _cholesky(slices.covariances, k * order, noise * _ROUNDING + _TINY, root)
-                value, bent = transform(form, lanes, group, limits, slices.means, k, root, 0, work)
+                value, bent = transform(
+                    form, lanes, group, limits, slices.means, k, root, top, work
+                )
                 variance = _shift(slices, k, root, work, value, bent + process, state, first + k)
                 error, variance = spread(z[t] if seen else 0.0) - value, variance + noise
                 weight, misfit = load(slices.weights, k, 0), spread(0.0)

@@ -1,8 +1,8 @@
 """The algebra of monomials. One is a sorted tuple of its factors' lags: (0, 0, 1) is x₁²·x₂."""
 
-import math
 from collections import Counter
 from collections.abc import Iterable, Sequence
+from functools import lru_cache
 from itertools import combinations, combinations_with_replacement
 
 import numpy as np
@@ -26,9 +26,12 @@ def reach(monomial: Monomial) -> int:
     return monomial[-1] + 1 if monomial else 1
 
 
-def divisors(monomial: Monomial) -> set[Monomial]:
-    """The monomials that appear when this one's variables are shifted."""
-    return {part for size in range(len(monomial) + 1) for part in combinations(monomial, size)}
+@lru_cache(4096)
+def divisors(monomial: Monomial) -> dict[Monomial, int]:
+    """The monomials that appear when this one's variables are shifted, and how often each does."""
+    return Counter(
+        part for size in range(len(monomial) + 1) for part in combinations(monomial, size)
+    )
 
 
 def closure(monomials: Iterable[Monomial]) -> list[Monomial]:
@@ -54,10 +57,11 @@ def of_form(form: Form) -> list[Monomial]:
 def shift_matrix(closed: Sequence[Monomial], shift: float) -> Array:
     """Takes a polynomial's coefficients in z to those in z + ``shift``."""
     index = {each: k for k, each in enumerate(closed)}
+    if not shift:
+        return np.eye(len(closed))
     matrix = np.zeros((len(closed), len(closed)))
     for column, whole in enumerate(closed):
-        for part in divisors(whole):
-            ways = math.prod(math.comb(whole.count(lag), part.count(lag)) for lag in set(part))
+        for part, ways in divisors(whole).items():
             matrix[index[part], column] = ways * (-shift) ** (len(whole) - len(part))
     return matrix
 

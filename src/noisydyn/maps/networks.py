@@ -66,7 +66,8 @@ class NetworkMap(ParametricMap):
 class Network(Basis):
     """The units' shapes come from least squares, and stay fixed in a noise-aware fit."""
 
-    slices = False
+    slices = False  # the fixed shapes cost more accuracy than one Gaussian does
+    excerpt = 8000  # their filter is the costliest, and their units come from fewer rows anyway
 
     @staticmethod
     def demand(order: int, degree: int | None, size: int | None) -> int:

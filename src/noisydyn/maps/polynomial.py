@@ -110,13 +110,10 @@ class Polynomials(Basis):
     def ladder(self, order: int) -> list[Estimate]:
         candidates, factor = self._compressed
         count, top = len(self.record.rows), self._top_degree(order)
+        degrees, reaches = self._shapes
         found: list[Estimate] = []
         for degree in range(1 if self.prune or not self.degree else top, top + 1):
-            pool = [
-                k
-                for k, each in enumerate(candidates)
-                if len(each) <= degree and monomials.reach(each) <= order
-            ]
+            pool = np.flatnonzero((degrees <= degree) & (reaches <= order)).tolist()
             chosen = pool
             if self.prune:
                 penalty = self._term_penalty(count, order, degree)
@@ -206,18 +203,21 @@ class Polynomials(Basis):
         return self.penalty(count) + picking
 
     def _term_penalties(self, estimate: Estimate) -> Array:
-        closed, count = monomials.of_form(estimate.form), estimate.observations
-        return np.array(
-            [self._term_penalty(count, monomials.reach(each), len(each)) for each in closed]
-        )
+        shapes = [(monomials.reach(each), len(each)) for each in monomials.of_form(estimate.form)]
+        prices = {each: self._term_penalty(estimate.observations, *each) for each in set(shapes)}
+        return np.array([prices[each] for each in shapes])
 
     @cached_property
     def _compressed(self) -> tuple[list[Monomial], Array]:
         orders = range(1, self.order + 1)
-        candidates = monomials.closure(
-            each for order in orders for each in monomials.graded(order, self._top_degree(order))
-        )
+        every = {each for k in orders for each in monomials.graded(k, self._top_degree(k))}
+        candidates = sorted(every, key=lambda each: (len(each), each))
         return candidates, triangle(self.record, monomials.as_form(candidates, self.order))
+
+    @cached_property
+    def _shapes(self) -> np.ndarray:
+        """Each candidate's degree and reach."""
+        return np.transpose([(len(each), monomials.reach(each)) for each in self._compressed[0]])
 
     @cached_property
     def _index(self) -> dict[Monomial, int]:

@@ -16,7 +16,7 @@ from noisydyn.fitting.orders import OrderScore
 from noisydyn.maps.filtering import Bank
 from noisydyn.maps.likelihood import refit, unflatten
 from noisydyn.maps.model import Map
-from noisydyn.maps.record import Record, terms, widened
+from noisydyn.maps.record import EXCERPT, Record, terms, widened
 from noisydyn.maps.regression import EXACT, Estimate, prune, regress
 from noisydyn.maps.slicing import affordable, finished, sliced, worth_slicing
 from noisydyn.stats.checks import whiteness
@@ -36,6 +36,7 @@ class Basis(ABC):
     name: ClassVar[str]
     plain_method: ClassVar[str] = "least_squares"  # what its least squares is called
     slices: ClassVar[bool] = True  # whether a sum of Gaussians is worth its cost
+    excerpt: ClassVar[int] = EXCERPT  # the rows on which a long record's map is chosen
 
     record: Record
     order: int  # the highest that will be asked for
@@ -203,15 +204,18 @@ def complete(basis: Basis, z: Array, chosen: Estimate, shift: float) -> Estimate
     known = Record.complete(z, order, delay)
     if not chosen.filtered:
         return basis.pruned(basis.whole(known, chosen, shift), shift)
-    plain = basis.whole(known.excerpt(order), chosen, shift)
+    plain = basis.whole(known.excerpt(order, basis.excerpt), chosen, shift)
     record, best = Record.filtered(z, order, delay), chosen.restarted(plain)
-    part = record.excerpt(order)
-    if best.slicing.count == 1 and basis.slices and worth_slicing(best, len(record.rows)):
-        best = sliced(part.excerpt(order, affordable(best)), best)
-    if best.slicing.count > 1:
+    part = record.excerpt(order, basis.excerpt)
+    if best.slicing.count > 1 or (basis.slices and worth_slicing(best, len(record.rows))):
         record, part = (each.excerpt(order, affordable(best)) for each in (record, part))
-    best = _settled(basis, part, finished(part, best), shift, finished)
-    return best if len(record.rows) <= len(part.rows) else finished(record, best)
+        best = sliced(part, best)
+    else:
+        best = refit(part, best)
+    smaller = _settled(basis, part, best, shift, finished)
+    if smaller is best:
+        smaller = _settled(basis, part, finished(part, best), shift, finished)
+    return smaller if len(record.rows) <= len(part.rows) else finished(record, smaller)
 
 
 def reconsidered(basis: Basis, chosen: Estimate) -> Estimate:

@@ -15,8 +15,9 @@ from noisydyn.maps.regression import Estimate
 
 _SLICES, _FEWER = 9, 6  # of the fit, and of its check
 _GAIN = 1.1  # the factor in squared error from which slices are worth their cost
-_BUDGET = 3e7  # the work of one pass of the filter: 300,000 rows of Hénon's map
+_BUDGET = 2e7  # the work of one pass of the filter: 200,000 rows of Hénon's map
 _KICKS = np.array([0, 1e-3, 3e-3, 0.01, 0.03, 0.1, 0.3])  # dynamical over observation variance
+_LOOSEST = 20  # times the usual tolerance, with slices, whose bias widens only one direction
 _SAMPLE = 500  # the rows on which the most curved lag is found
 
 
@@ -29,8 +30,7 @@ def affordable(estimate: Estimate) -> int:
 
 def worth_slicing(estimate: Estimate, count: int) -> bool:
     """Whether slices on the affordable rows should beat one Gaussian on all ``count``."""
-    doubt = 1 + (estimate.doubt - 1) * count / estimate.observations
-    return doubt * min(affordable(estimate), count) > _GAIN * count
+    return _doubt(estimate, count) * min(affordable(estimate), count) > _GAIN * count
 
 
 def sliced(record: Record, estimate: Estimate) -> Estimate:
@@ -46,10 +46,14 @@ def sliced(record: Record, estimate: Estimate) -> Estimate:
 def finished(record: Record, estimate: Estimate) -> Estimate:
     """The maximum near an estimate, to full accuracy and with the filter's bias in its errors."""
     likelihood = Likelihood(record, estimate)
-    x, best = likelihood.maximize(likelihood.start, FINE)
+    # There is no use in finding the maximum much more closely than the filter has it.
+    doubt = _doubt(estimate, len(record.rows))
+    doubt = doubt if estimate.slicing.count == 1 else min(doubt, _LOOSEST)
+    effort = FINE[0] * doubt, FINE[1]
+    x, best = likelihood.maximize(likelihood.start, effort)
     if not best.converged and math.isfinite(best.log_likelihood):
         likelihood = Likelihood(record, best.sharpened())
-        x, best = likelihood.maximize(likelihood.start, FINE)
+        x, best = likelihood.maximize(likelihood.start, effort)
     if best.slicing.count == 1 or not math.isfinite(best.log_likelihood):
         return best
     here, bias = likelihood.slope(x), _bias(likelihood, x)
@@ -57,6 +61,11 @@ def finished(record: Record, estimate: Estimate) -> Estimate:
     spread = here.covariance * (1.0 if best.process else best.doubt)
     best = likelihood.with_errors(best, spread + np.outer(bias, bias))
     return replace(best, doubt=1 + bias @ here.information @ bias)
+
+
+def _doubt(estimate: Estimate, count: int) -> float:
+    """The doubt on ``count`` rows: the bias stays, and the standard errors shrink."""
+    return 1 + (estimate.doubt - 1) * count / estimate.observations
 
 
 def _bias(fine: Likelihood, x: Array) -> Array:
