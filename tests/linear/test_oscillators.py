@@ -313,3 +313,11 @@ def test_the_patient_s_three_axes_give_one_tremor_with_its_harmonic(data):
         turned = nd.analyze(axes @ Rotation.random(random_state=seed).as_matrix(), fs=500)
         mode = turned.oscillations[0]
         assert (mode.frequency, mode.rms) == pytest.approx((first.frequency, first.rms), rel=0.01)
+
+
+def test_a_filter_that_is_dropped_leaves_no_peak_behind():
+    for seed in range(100):
+        rng = np.random.default_rng(seed)
+        y = 0.5 * oscillator(3500, 42, 500, rng) + 0.8 * oscillator(3500, 6.5, 100, rng)
+        y += 1.5 * coloured(3500, 2, rng) + rng.standard_normal(3500)
+        assert any(abs(mode.period - 6.5) < 0.2 for mode in nd.fit_oscillators(y).oscillations)

@@ -66,3 +66,13 @@ def test_units_and_offset_do_not_matter(power, offset, fs):
     (moved,) = nd.fit_damped_sinusoids(10.0**power * (y + offset), fs=fs).modes
     assert moved.relaxation_time * fs == pytest.approx(mode.relaxation_time, rel=1e-6)
     assert moved.rms / 10.0**power == pytest.approx(mode.rms, rel=1e-6)
+
+
+@pytest.mark.parametrize("n", [12_000, 200_000])
+def test_a_long_record_without_noise_converges(n):
+    t = np.arange(n)
+    fit = nd.fit_damped_sinusoids(np.exp(-t / n) * np.cos(2.9 * t) + 0.3 * np.cos(1.3 * t + 1))
+    assert fit.converged
+    assert [2 * np.pi * mode.frequency for mode in fit.modes] == pytest.approx(
+        [2.9, 1.3], abs=1e-10
+    )

@@ -10,6 +10,7 @@ from scipy import linalg, optimize
 
 import noisydyn as nd
 from benchmarks.linear import PERIOD, RELAXATION, SAMPLES, is_right, oscillator, two_oscillators
+from benchmarks.oscillators import oscillator as ringing
 
 LOADINGS = np.array([[1, 0, 0.2, 0], [0.5, 0, -0.8, 0], [0, 0, 0.3, 0]])
 SHORT = oscillator().simulate(1500, seed=5)
@@ -255,3 +256,12 @@ def test_sunspots_and_lynx(data):
     )
     assert 10 < nd.fit_state_space(sunspots).modes[0].period < 11.5
     assert 9 < nd.fit_state_space(np.log10(lynx)).modes[0].period < 10
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_a_relaxator_does_not_keep_a_slow_oscillator_s_place(seed):
+    rng = np.random.default_rng(seed)
+    rhythms = [(4.8, 50, 0.42), (16, 200, 0.36), (62, 1000, 0.62)]
+    y = sum(rms * ringing(6000, period, time, rng) for period, time, rms in rhythms)
+    fit = nd.fit_state_space(y + 0.3 * rng.standard_normal(len(y)), 6)
+    assert sorted(mode.period for mode in fit.modes) == pytest.approx([4.8, 16, 62], rel=0.02)

@@ -19,6 +19,7 @@ _SEARCHED = 2**16  # samples of one channel on which starts and orders are compa
 _HEAT = 5  # iterations that every start gets; then only those go on that could still win
 _ROUNDS = 20
 _HOPELESS = 100.0  # log-likelihood that the order below is not expected to make up
+_PLAIN = 15.0  # log-likelihood in a bump that is no chance
 _COUPLING_GAIN = 3.0  # log-likelihood that coupling must add, since it blurs what a mode is
 
 
@@ -114,6 +115,10 @@ class Search:
         if len(lower) == 2:
             before = lower[0].point
             points += [starts.with_pair(before, b) for b in self._bumps(before, at_ends=False)]
+        if last.layout.order % 2 and last.layout.order > 1 and not last.layout.coupled:
+            # The relaxator may only stand in for an oscillator.
+            rest, bumps = starts.without_single(last), self._bumps(last, at_ends=False)
+            points += [starts.with_pair(rest, b) for b in bumps[:1] if b.evidence > _PLAIN]
         return [*points, starts.padded(last)]
 
     def _race(self, points: list[Point]) -> Solution:

@@ -124,7 +124,11 @@ def _climb(
     lower[:, 2], upper[:, 2] = slowest, 3 * len(values)
     lower[:, 3], upper[:, 3] = 0.1 * waves, (np.pi * len(values) - 0.1) * waves
     low, high = np.append(-np.inf, lower), np.append(np.inf, upper)
-    return Terms(maximize(partial(_score, values, _free(waves)), x, lower=low, upper=high), waves)
+    optimum = maximize(partial(_score, values, _free(waves)), x, lower=low, upper=high)
+    # Nothing beats an exact fit, though a long record's angles are too coarse for a last step.
+    rounding = _ROUNDING + (np.pi * len(values) * np.finfo(float).eps) ** 2
+    exact = optimum.value > -count_valid(values) / 2 * math.log(2 * rounding)
+    return Terms(optimum._replace(converged=optimum.converged or exact), waves)
 
 
 def _candidates(residuals: Array) -> list[tuple[float, Array]]:

@@ -32,6 +32,7 @@ class Bump(NamedTuple):
     half_width: float
     amplitude: np.ndarray  # complex, per channel; its squared size is the variance
     excess: float  # the data's spectrum over the model's
+    evidence: float  # the log-likelihood that explaining it would gain
 
 
 def fourier(columns: Array, taper: float = 0.1) -> np.ndarray:
@@ -67,7 +68,7 @@ def find_bumps(data: np.ndarray, residuals: np.ndarray, count: int, *, at_ends: 
         if evidence[best] < least:
             break
         start, stop = starts[best], stops[best]
-        bumps.append(_bump(data, residuals, start, stop, excess[best]))
+        bumps.append(_bump(data, residuals, start, stop, excess[best], evidence[best]))
         evidence[(starts < stop) & (stops > start)] = -1
     return bumps
 
@@ -81,7 +82,9 @@ def _windows(bins: int, at_ends: bool) -> tuple[np.ndarray, np.ndarray]:
     return first, first + np.repeat(widths, [len(each) for each in starts])
 
 
-def _bump(data: np.ndarray, residuals: np.ndarray, start: int, stop: int, excess: float) -> Bump:
+def _bump(
+    data: np.ndarray, residuals: np.ndarray, start: int, stop: int, excess: float, evidence: float
+) -> Bump:
     errors, unit = residuals[start:stop], np.pi / len(residuals)
     source = errors[:, 0]
     if errors.shape[1] > 1:
@@ -90,7 +93,7 @@ def _bump(data: np.ndarray, residuals: np.ndarray, start: int, stop: int, excess
     share = max(1 - 1 / excess, 0.02) / len(residuals) / weights.sum()
     amplitude = source.conj() @ data[start:stop] * math.sqrt(share)
     centre = np.arange(start + 1, stop + 1) @ weights / weights.sum()
-    return Bump(centre * unit, (stop - start) * unit / 3, amplitude, excess)
+    return Bump(centre * unit, (stop - start) * unit / 3, amplitude, excess, evidence)
 
 
 def white(layout: Layout, y: Array) -> Point:
@@ -129,6 +132,12 @@ def with_single(point: Point, bump: Bump) -> Point:
         row[0, 1 : 1 + layout.channels] = turned.real
     zero = sign * math.exp(-2 * bump.half_width * math.sqrt(bump.excess))
     return _with_zeros(_inserted(point, layout.order, row, bump), point, [zero])
+
+
+def without_single(point: Point) -> Point:
+    """Independent sections of an odd order, less their relaxator."""
+    table, rest = point.layout.split(point.x)
+    return _assembled(point.layout, table[:-1], rest)
 
 
 def _with_zeros(grown: Point, point: Point, zeros: list[complex]) -> Point:

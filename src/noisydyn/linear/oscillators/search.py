@@ -71,7 +71,10 @@ def _grown(data: Ordinates, start: Mixture, filters: bool = True) -> Mixture:
         if best.gain <= 0 or len(mixture.kinds) == MAX_COMPONENTS:
             break
         mixture = _pruned(data, _refit(data, best.mixture))
-    return _pruned(data, mixture, thorough=True)
+    pruned = _pruned(data, mixture, thorough=True)
+    if len(pruned.find(LOW_PASS, HIGH_PASS)) < len(mixture.find(LOW_PASS, HIGH_PASS)):
+        return _grown(data, pruned, filters=False)  # the filter may have hidden a peak
+    return pruned
 
 
 def force_oscillator(data: Ordinates, mixture: Mixture, band: tuple[float, float]) -> Mixture:
