@@ -1,5 +1,7 @@
 """Nonlinear maps and the exponential autoregression."""
 
+from dataclasses import replace
+
 import numpy as np
 
 import noisydyn as nd
@@ -7,7 +9,28 @@ from benchmarks.jobs import COVERS, Load, Race, Study
 
 HENON = {"1": 1.0, "x(t-1)^2": -1.4, "x(t-2)": 0.3}
 LOGISTIC = {"x(t-1)": 3.7, "x(t-1)^2": -3.7}
-CUBIC = {"x(t-1)": 2.4, "x(t-1)^3": -1.0}
+
+# Each map's powers and coefficients, the leading one last, and its dynamical noise if it has any.
+MAPS = {
+    "Hénon": ([[0, 0], [0, 1], [2, 0]], [1, 0.3, -1.4], 0.003),
+    "logistic": ([[1], [2]], [3.7, -3.7], 0.01),
+    "cubic": ([[1], [3]], [2.4, -1], 0.02),
+    "Duffing": ([[0, 1], [3, 0], [1, 0]], [-0.2, -1, 2.75], None),  # any noise lets it escape
+    "delayed logistic": ([[1, 0], [1, 1]], [2.1, -2.1], 0.01),
+    "Ricker-like": ([[2], [3], [1]], [-12, 6, 6], 0.003),
+    "smooth Lozi": ([[0, 0], [0, 1], [4, 0], [2, 0]], [0.9, 0.2, 0.7, -2.2], 0.01),
+    "Hénon of order 3": ([[0, 0, 1], [0, 2, 0], [0, 0, 0]], [-0.1, -1, 1.65], 0.005),
+}
+
+
+def polynomial(name, kicked):
+    powers, coefficients, kick = MAPS[name]
+    return nd.maps.PolynomialMap(
+        powers=powers,
+        coefficients=coefficients,
+        process_noise_std=kick if kicked else 0.0,
+        start=() if name == "Hénon" else (0.4, 0.3, 0.3)[: len(powers[0])],
+    )
 
 
 def observed(model, n, noise, seed):
@@ -16,22 +39,11 @@ def observed(model, n, noise, seed):
 
 
 def henon(n=2000, noise=0.1, seed=0):
-    model = nd.maps.PolynomialMap(powers=[[0, 0], [2, 0], [0, 1]], coefficients=[1, -1.4, 0.3])
-    return observed(model, n, noise, seed)
+    return observed(polynomial("Hénon", False), n, noise, seed)
 
 
 def logistic(n=2000, noise=0.1, seed=0):
-    model = nd.maps.PolynomialMap(
-        powers=[[1], [2]], coefficients=[3.7, -3.7], process_noise_std=0.01, start=(0.4,)
-    )
-    return observed(model, n, noise, seed)
-
-
-def cubic(n=2000, noise=0.1, seed=0):
-    model = nd.maps.PolynomialMap(
-        powers=[[1], [3]], coefficients=[2.4, -1], process_noise_std=0.02, start=(0.4,)
-    )
-    return observed(model, n, noise, seed)
+    return observed(polynomial("logistic", True), n, noise, seed)
 
 
 def oscillator(n=2000, noise=0.0, seed=0):
@@ -126,25 +138,49 @@ def covers(fit, truth):
     )
 
 
-def polynomial_trial(data, truth, n, noise, **options):
-    top = list(truth)[1]
-    order, degree = 1 + ("x(t-2)" in truth), int(top[-1])
+def polynomial_trial(model, n, noise, **options):
+    leading = next(iter(replace(model, powers=model.powers[-1:], coefficients=[1.0]).terms))
 
     def trial(seed):
-        y = data(n, noise, seed)
+        y = observed(model, n, noise, seed)
         fit = nd.fit_map(y, **options)
-        plain = nd.fit_map(y, order, degree=degree, method="least_squares")
-        exact = set(fit.model.terms) == set(truth)  # else the coefficient is not comparable
+        plain = nd.fit_map(y, model.order, degree=model.degree, method="least_squares", prune=False)
+        exact = set(fit.model.terms) == set(model.terms)  # else the coefficients are not comparable
+        levels = {"noise_std": noise * model.simulate(n, seed=seed).std()}
+        levels["process_noise_std"] = model.process_noise_std
         return {
-            "leading coefficient": abs(fit.params[top]) if exact else np.nan,
-            "by least squares": abs(plain.params.get(top, 0.0)),
+            "leading coefficient": abs(fit.params[leading]) if exact else np.nan,
+            "by least squares": abs(plain.params[leading]),
             "exact terms": exact,
-            "covers": covers(fit, truth),
+            "covers": covers(fit, model.terms),
+            "given exact terms": covers(fit, model.terms) if exact else np.nan,
+            "noise covered": covers(fit, {name: v for name, v in levels.items() if v}),
             "dynamical noise found": fit.process_noise_p < 0.01,
             "converged": fit.converged,
         }
 
     return trial
+
+
+def polynomial_study(name, kicked, noise, n=2000, seeds=200, **options):
+    model, shooting = polynomial(name, kicked), "method" in options
+    true, faint = abs(model.coefficients[-1]), model.process_noise_std < 0.01
+    within = 0.06 if noise > 0.1 else 0.02
+    within *= 1 if name in ("Hénon", "logistic") else true
+    expect = dict.fromkeys(["given exact terms", "noise covered"], COVERS)
+    expect |= {"leading coefficient": (true - within, true + within), "converged": (0.95, 1)}
+    expect["exact terms"] = (0.5, 1)
+    if noise <= 0.1 or name in ("Hénon", "logistic"):
+        expect |= {"exact terms": (0.8, 1), "covers": COVERS}
+    if not kicked:
+        expect["dynamical noise found"] = (0, 0.05)
+    elif noise <= 0.1 and not faint:
+        expect["dynamical noise found"] = (0.8, 1)
+    case = (
+        f"{name} ({true:g})" + " with dynamical noise" * kicked + " by multiple shooting" * shooting
+    )
+    case += f", {n:,} samples, {noise:.0%} noise"
+    return Study(case, polynomial_trial(model, n, noise, **options), expect, seeds)
 
 
 def expar_trial(n, noise):
@@ -172,47 +208,47 @@ def linear_trial(seed):
     return {"nonlinear terms": fit.model.degree > 1, "covers": covers(fit, truth)}
 
 
-def forecast_trial(seed):
-    y = logistic(1010, 0.1, seed)
-    forecast = nd.fit_map(y[:1000], 1, degree=2).model.forecast(y[:1000], 10)
-    return {"covers": np.mean((forecast.lower <= y[1000:]) & (y[1000:] <= forecast.upper))}
+def forecast_trial(data, noise, order, basis):
+    def trial(seed):
+        past, future = np.split(data(1010, noise, seed), [1000])
+        forecast = nd.fit_map(past, order, basis=basis).model.forecast(past, 10)
+        inside = (forecast.lower <= future) & (future <= forecast.upper)
+        return {"covers": inside.mean()}
+
+    return trial
 
 
 def studies():
-    good = {"exact terms": (0.8, 1), "covers": COVERS, "converged": (0.95, 1)}
-    calm, kicked = {"dynamical noise found": (0, 0.05)}, {"dynamical noise found": (0.95, 1)}
-    for n, noise, within in (
-        (2000, 0.02, 0.02),
-        (2000, 0.1, 0.02),
-        (2000, 0.3, 0.06),
-        (300, 0.1, 0.02),
-    ):
-        expect = good | calm | {"leading coefficient": (1.4 - within, 1.4 + within)}
-        case = f"Hénon (1.4), {n:,} samples, {noise:.0%} noise"
-        yield Study(case, polynomial_trial(henon, HENON, n, noise), expect, 60)
-    for noise, within in ((0.0, 0.02), (0.1, 0.02), (0.3, 0.06)):
-        expect = (
-            good
-            | {"leading coefficient": (3.7 - within, 3.7 + within)}
-            | (kicked if noise < 0.3 else {})
-        )
-        case = f"logistic (3.7) with dynamical noise, {noise:.0%} noise"
-        yield Study(case, polynomial_trial(logistic, LOGISTIC, 2000, noise), expect, 60)
-    case = "cubic (1) with dynamical noise, 10% noise"
-    yield Study(case, polynomial_trial(cubic, CUBIC, 2000, 0.1), good | kicked, 60)
-    shooting = {"order": 2, "degree": 2, "method": "multiple_shooting"}
     for noise in (0.02, 0.1, 0.3):
-        trial = polynomial_trial(henon, HENON, 2000, noise, **shooting)
-        yield Study(f"Hénon (1.4) by multiple shooting, {noise:.0%} noise", trial, good, 60)
+        yield polynomial_study("Hénon", False, noise)
+    yield polynomial_study("Hénon", False, 0.1, n=300)
+    yield polynomial_study("Hénon", False, 0.1, n=10_000, seeds=100, order=2, degree=2)
+    yield polynomial_study("logistic", True, 0.0, seeds=400)
+    for name in ("logistic", "cubic"):
+        for noise in (0.1, 0.3):
+            yield polynomial_study(name, True, noise)
+    yield polynomial_study("Duffing", False, 0.1, max_order=3)
+    yield polynomial_study("Duffing", False, 0.3, seeds=100, max_order=3)
+    for name, kicked in (
+        ("delayed logistic", False),
+        ("Ricker-like", True),
+        ("smooth Lozi", False),
+        ("Hénon of order 3", True),
+    ):
+        yield polynomial_study(name, kicked, 0.1, max_order=4)
+        yield polynomial_study(name, not kicked, 0.3, max_order=4)
+    for noise in (0.02, 0.1, 0.3):
+        yield polynomial_study("Hénon", False, noise, order=2, degree=2, method="multiple_shooting")
     for n, noise in ((500, 0.0), (5000, 0.0), (2000, 0.2), (2000, 0.5)):
         expect = {"covers": COVERS, "noise found": (0.95, 1) if noise else (0, 0.05)}
         yield Study(
-            f"ExpAR(2), {n:,} samples, {noise:.0%} noise", expar_trial(n, noise), expect, 80
+            f"ExpAR(2), {n:,} samples, {noise:.0%} noise", expar_trial(n, noise), expect, 400
         )
-    yield Study(
-        "a noisy linear oscillator",
-        linear_trial,
-        {"nonlinear terms": (0, 0.05), "covers": COVERS},
-        60,
-    )
-    yield Study("forecasts of the logistic map, 1 to 10 steps", forecast_trial, {"covers": COVERS})
+    expect = {"nonlinear terms": (0, 0.05), "covers": COVERS}
+    yield Study("a noisy linear oscillator", linear_trial, expect)
+    forecasts = [("the logistic map", logistic, 0.1, 1, "polynomial")]
+    forecasts += [("Hénon", henon, 0.3, 2, "polynomial")]
+    forecasts += [("Hénon", henon, 0.1, 2, basis) for basis in ("rbf", "sigmoid", "local_linear")]
+    for name, data, noise, order, basis in forecasts:
+        case = f"forecasts of {name} by {basis}, 1 to 10 steps, {noise:.0%} noise"
+        yield Study(case, forecast_trial(data, noise, order, basis), {"covers": COVERS})

@@ -7,11 +7,11 @@ from typing import TYPE_CHECKING, Any
 from noisydyn.core.door import as_signal, standardize
 from noisydyn.core.errors import InputError, check_choice, check_count
 from noisydyn.core.types import Data
+from noisydyn.maps.basis import check_demand
 from noisydyn.maps.expar_fit import ExpARFit, expar_and_ar, snrs
 from noisydyn.maps.exponential import coefficient_names, expar_form
 from noisydyn.maps.fields import HIGHEST_ORDER, fit_fields, shared_options
 from noisydyn.maps.record import Record
-from noisydyn.maps.search import check_demand
 
 if TYPE_CHECKING:
     import pandas as pd

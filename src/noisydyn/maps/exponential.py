@@ -9,6 +9,7 @@ import numpy as np
 
 from noisydyn.core.errors import InputError, check_positive
 from noisydyn.core.types import Array, Data
+from noisydyn.maps.basis import Basis
 from noisydyn.maps.genetic import genetic_search, recursive_triangle
 from noisydyn.maps.kernels import EXPAR, Form
 from noisydyn.maps.model import numbers
@@ -16,7 +17,6 @@ from noisydyn.maps.parametric import ParametricMap
 from noisydyn.maps.profile import Profile
 from noisydyn.maps.record import Record, terms
 from noisydyn.maps.regression import GAMMAS, Estimate, regress, solve
-from noisydyn.maps.search import Basis
 
 _FAR = np.array([-1e6, 1e6])  # in widths of the gate
 

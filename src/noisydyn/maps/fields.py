@@ -15,13 +15,14 @@ from noisydyn.core.signal import Signal
 from noisydyn.core.types import Array
 from noisydyn.fitting.orders import OrderScore
 from noisydyn.maps import local
+from noisydyn.maps.basis import Basis, check_demand
 from noisydyn.maps.exponential import Exponentials
 from noisydyn.maps.networks import RadialFunctions, Sigmoids
 from noisydyn.maps.orbit import shoot
 from noisydyn.maps.polynomial import Polynomials
 from noisydyn.maps.record import Record
-from noisydyn.maps.regression import EXACT, Estimate
-from noisydyn.maps.search import Basis, check_demand, choose, complete, reconsidered
+from noisydyn.maps.regression import EXACT, NO_NOISE, Estimate
+from noisydyn.maps.search import choose, complete, reconsidered
 
 HIGHEST_ORDER = 100
 BASES: dict[str, type[Basis]] = {
@@ -40,7 +41,7 @@ _KICKED = (
 _ADVICE = {
     "likelihood": "The likelihood's maximum was not reached. Try a lower order or degree.",
     "ga_rls": 'The genetic algorithm missed the best gamma. Use method="profile".',
-    "multiple_shooting": "No unbroken orbit was found near the data. They may hold dynamical "
+    "multiple_shooting": "No orbit was found near the data. They may hold dynamical "
     'noise, which method="auto" allows for.',
 }
 
@@ -67,7 +68,7 @@ def fit_fields(signal: Signal, options: Mapping[str, Any]) -> dict[str, Any]:
     best = complete(basis, record.z if shooting else z, chosen, mean / scale)
     common, notes = _common(signal, record, best.form.order, mean, scale), basis.notes(best)
     if shooting:
-        kicked = best.process > max(_Z99 * best.stderr[1], 100 * EXACT)
+        kicked = best.process > max(_Z99 * best.stderr[1], NO_NOISE)
         notes += (_KICKED,) * bool(kicked)
         model = _model(basis, best, mean, scale, common)
 
@@ -103,7 +104,7 @@ def _model(
 ) -> Any:
     process, noise = (scale * math.sqrt(each) for each in (estimate.process, estimate.noise))
     own = {"process_noise_std": process, "noise_std": noise}
-    own |= {"slices": estimate.slicing.count, "sliced_lag": estimate.slicing.lag + 1}
+    own |= {"slices": estimate.slicing.gaussians, "sliced_lag": estimate.slicing.lag + 1}
     return basis.build(estimate, mean, scale, **own, **common)
 
 

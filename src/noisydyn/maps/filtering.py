@@ -20,8 +20,11 @@ _BLOCK = 2048  # rows times groups of lanes, few enough to stay in the cache
 class Slicing(NamedTuple):
     """The filter's Gaussians: how many, and along which lag they lie, from 0 for the newest."""
 
-    count: int = 1
+    gaussians: int = 1
     lag: int = 0
+
+
+SINGLE = Slicing()
 
 
 class Predictions(NamedTuple):
@@ -47,7 +50,7 @@ class Bank:
         self.groups, self.slicing = -(-lanes.shape[1] // WIDTH), slicing
         columns = np.arange(self.groups * WIDTH).reshape(-1, WIDTH)
         self.model = form, lanes.take(columns, 1, mode="wrap").transpose(1, 0, 2).copy(), limits
-        count = self.groups * (slicing.count + (slicing.count > 1))
+        count = self.groups * (slicing.gaussians + (slicing.gaussians > 1))  # with a spare
         self.state = Mixture.empty(count, form.order)  # a single Gaussian keeps Cholesky's factor
 
     def run(self, z: Array, delay: int, times: np.ndarray, fresh: np.ndarray) -> Array:
@@ -58,7 +61,7 @@ class Bank:
         if count == 1:
             kernels.filter_bank(*given, state.means, state.covariances, work, *results)
         else:
-            room = Mixture.empty(count, form.order), Cuts.empty(count, form.order)
+            room = Mixture.empty(count + 1, form.order), Cuts.empty(count, form.order)
             mixture_bank(*given, lag, state, *room, aligned(form.order, form.order), work, results)
         return results.reshape(len(results), len(times), self.groups * WIDTH)
 
@@ -74,7 +77,7 @@ class Bank:
             kept = scored[times[block]]
             results = results if kept.all() else results.compress(kept, axis=1)
             densities = None
-            if self.slicing.count > 1:
+            if self.slicing.gaussians > 1:
                 densities = np.log(results[3]) - results[4] - math.log(2 * math.pi) / 2
             yield Predictions(times[block][kept], results[0], results[1], results[2], densities)
 
@@ -89,11 +92,11 @@ class Bank:
             )
         return results
 
-    def gaussians(self) -> tuple[Array, Array, Array]:
-        """The first lane's state: the Gaussians' weights, means and roots of their covariances."""
-        count, order = self.slicing.count, self.model[0].order
+    def last_state(self) -> tuple[Array, Array, Array]:
+        """The first lane's weights, means and root covariances, in a bank of one group."""
+        order = self.model[0].order
         weights, means, triangles = (each[..., 0] for each in self.state)
-        triangles = triangles.reshape(-1, order, order)[:count]
-        if count == 1:
-            return np.ones(1), means[:1], triangles
-        return weights[:count, 0], means[:count], square_root(triangles + np.tril(triangles, -1).mT)
+        triangles = triangles.reshape(-1, order, order)
+        if self.slicing.gaussians == 1:
+            return np.ones(1), means, triangles
+        return weights[:, 0], means, square_root(triangles + np.tril(triangles, -1).mT)

@@ -15,11 +15,11 @@ from noisydyn.core.stored import plain
 from noisydyn.core.types import Array
 from noisydyn.fitting.fit import Fit
 from noisydyn.fitting.orders import OrderScore, order_frame, order_section
+from noisydyn.maps.basis import check_demand
 from noisydyn.maps.fields import rising_orders
 from noisydyn.maps.model import Map
 from noisydyn.maps.polynomial import PolynomialMap, orthogonal_terms
 from noisydyn.maps.record import Record
-from noisydyn.maps.search import check_demand
 from noisydyn.plots import panels
 from noisydyn.plots.figure import DATA, MODEL, Panel
 from noisydyn.report.content import Section, p_value, with_error

@@ -9,10 +9,10 @@ import numpy as np
 from noisydyn.core.errors import InputError, check_count, check_positive
 from noisydyn.core.types import Array
 from noisydyn.fitting.orders import OrderScore
+from noisydyn.maps.basis import order_score
 from noisydyn.maps.model import Map, numbers
 from noisydyn.maps.record import Record
 from noisydyn.maps.regression import EXACT
-from noisydyn.maps.search import order_score
 
 MOST_NEIGHBOURS = 2000
 

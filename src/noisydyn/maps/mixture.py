@@ -47,11 +47,12 @@ class Cuts(NamedTuple):
     moves: Array  # how far that part lies from the Gaussian's mean, along its direction
     directions: Array  # the covariance of each lag with the one that is cut
     offsets: Array  # of the parts from the mean of the slice at hand
+    misfits: Array  # half of each new Gaussian's squared standardised error
 
     @classmethod
     def empty(cls, count: int, order: int) -> "Cuts":
         """Room for ``count`` slices."""
-        return cls(*(aligned(count + 1, columns) for columns in (count, count, order, order)))
+        return cls(*(aligned(count + 1, columns) for columns in (count, count, order, order, 1)))
 
 
 @jit(_nrt=False)
@@ -59,7 +60,7 @@ def mixture_bank(
     form: Form, lanes: Array, limits: Array, z: Array, delay: int, times: Array, fresh: Array,
     lag: int, state: Mixture, slices: Mixture, cuts: Cuts, root: Array, work: Array, results: Array,
 ) -> None:  # fmt: skip
-    """As ``kernels.filter_bank``. ``state`` has a Gaussian more than ``slices`` for each group.
+    """As ``kernels.filter_bank``. ``slices`` has a spare Gaussian, as has each group's ``state``.
 
     The fourth and fifth ``results`` are a and u in the predictive density a·exp(−u)/√(2π).
     """
@@ -69,10 +70,10 @@ def mixture_bank(
         t = times[row]
         for group in range(len(lanes)):
             process, noise = load(lanes, group, form.size + 1), load(lanes, group, form.size + 2)
-            first = group * (count + 1)
-            _offer_restart(z, t, delay, fresh[row], noise, state, first, count)
+            first = group * count
             _cut(state, first, lag, cuts)
             _merge(state, first, cuts, slices)
+            offered = _offer_restart(z, t, delay, fresh[row], noise, slices)
             mean = square = curved = spread(0.0)
             least = spread(math.inf)
             seen = not math.isnan(z[t])
@@ -90,38 +91,35 @@ def mixture_bank(
                     _observe(state, first + k, error, variance, work)
                     weight, misfit = weight / sqrt(variance), error * error / variance * 0.5
                 store(state.weights, first + k, 0, weight)
-                store(cuts.moves, 0, k, misfit)
-                least = clip(least, spread(0.0), misfit)
+                store(cuts.misfits, k, 0, misfit)
+                least = clip(least, spread(0.0), misfit) if k < count - 1 or offered else least
             store(results[0], row, group, mean)
             store(results[1], row, group, square - mean * mean)
             store(results[2], row, group, curved)
-            store(results[3], row, group, _reweigh(state.weights, first, cuts.moves, least))
+            store(results[3], row, group, _reweigh(state.weights, first, cuts.misfits, least))
             store(results[4], row, group, least)
 
 
 @_piece
-def _offer_restart(
-    z: Array, t: int, delay: int, fresh: bool, noise: Any, state: Mixture, first: int, count: int
-) -> None:
+def _offer_restart(z: Array, t: int, delay: int, fresh: bool, noise: Any, slices: Mixture) -> bool:
     """Put the spare Gaussian around the latest observations. It has all the weight at a fresh
-    start, and otherwise a little, so that slices that have all missed the state find it again."""
-    order, spare, weight = state.means.shape[1], first + count, 1.0 if fresh else _LOST
+    start, and otherwise a little, so that it takes over when the slices have missed the state."""
+    order, spare, weight = slices.means.shape[1], len(slices.means) - 1, 1.0 if fresh else _LOST
     for i in range(order):
         value = z[t - (i + 1) * delay]
         if math.isnan(value):
             value = weight = 0.0
-        store(state.means, spare, i, spread(value))
-        store(state.covariances, spare * order + i, i, noise)
-        for j in range(i):
-            store(state.covariances, spare * order + i, j, spread(0.0))
-    for k in range(first, spare):
-        store(state.weights, k, 0, load(state.weights, k, 0) * (1 - weight))
-    store(state.weights, spare, 0, spread(weight))
+        store(slices.means, spare, i, spread(value))
+        store(slices.covariances, spare * order + i, i, noise)
+    for k in range(spare):
+        store(slices.weights, k, 0, load(slices.weights, k, 0) * (1 - weight))
+    store(slices.weights, spare, 0, spread(weight))
+    return weight > 0
 
 
 @_piece
 def _cut(state: Mixture, first: int, lag: int, cuts: Cuts) -> None:
-    """Share each Gaussian among the slices, and take the scatter of its parts off its covariance."""
+    """Share each Gaussian among the slices, and take its parts' scatter off its covariance."""
     order, count = state.means.shape[1], cuts.shares.shape[1]
     centre, total = spread(0.0), spread(_TINY)
     for k in range(first, first + count + 1):
@@ -176,7 +174,7 @@ def _share(apart: Any, step: Any, inverse: Any, weight: Any, cuts: Cuts, j: int)
 def _merge(state: Mixture, first: int, cuts: Cuts, slices: Mixture) -> None:
     """Give each slice the weight, the mean and the covariance of its parts."""
     order, parts = state.means.shape[1], range(len(cuts.shares))
-    for k in range(len(slices.weights)):
+    for k in range(cuts.shares.shape[1]):
         weight = spread(0.0)
         for j in parts:
             weight = weight + load(cuts.shares, j, k)
@@ -254,9 +252,9 @@ def _observe(state: Mixture, k: int, error: Any, variance: Any, work: Array) -> 
 @_piece
 def _reweigh(weights: Array, first: int, misfits: Array, least: Any) -> Any:
     """Multiply the weights by exp(least − misfit), and bring their sum, the result, back to 1."""
-    total, count = spread(0.0), misfits.shape[1]
+    total, count = spread(0.0), len(misfits)
     for k in range(count):
-        excess = clip(load(misfits, 0, k) - least, spread(0.0), spread(FADED))
+        excess = clip(load(misfits, k, 0) - least, spread(0.0), spread(FADED))
         store(weights, first + k, 0, load(weights, first + k, 0) * decay(excess))
         total = total + load(weights, first + k, 0)
     for k in range(first, first + count):

@@ -12,12 +12,12 @@ from noisydyn.core.errors import InputError, check_choice, check_positive
 from noisydyn.core.types import Array
 from noisydyn.fitting.optimize import Score, maximize
 from noisydyn.maps import monomials
+from noisydyn.maps.basis import Basis
 from noisydyn.maps.kernels import RBF, SIGMOID, Form
 from noisydyn.maps.model import numbers
 from noisydyn.maps.parametric import ParametricMap
 from noisydyn.maps.record import terms
 from noisydyn.maps.regression import Estimate, forward, regress
-from noisydyn.maps.search import Basis
 
 MOST_UNITS = 200
 _KINDS = {"rbf": RBF, "sigmoid": SIGMOID}

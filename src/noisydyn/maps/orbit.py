@@ -11,7 +11,7 @@ from noisydyn.core.types import Array, Mask
 from noisydyn.fitting.shooting import Segments, Solution, Sweep, solve, uncertainty
 from noisydyn.maps.kernels import iterate, schedule
 from noisydyn.maps.record import Record, terms, widened
-from noisydyn.maps.regression import EXACT, Estimate
+from noisydyn.maps.regression import EXACT, NO_NOISE, Estimate
 
 MOST_SHOT = 100_000  # samples
 _STEP = 1e-5  # of the map's finite differences
@@ -46,7 +46,7 @@ def shoot(
     """
     smoothed, rng, twins = smooth(z), np.random.default_rng(seed), []
     first = _closest(z, delay, start, smoothed)
-    if not first.converged or min(first.noise, start.noise) <= 100 * EXACT:
+    if not first.converged or min(first.noise, start.noise) <= NO_NOISE:
         return first
     known = Record.complete(smoothed, start.form.order, delay)
     for _ in range(np.clip(_REPLICATED // len(z), 1, _REPLICATES)):
@@ -132,8 +132,10 @@ def _tightened(segments: Segments, nodes: Array, theta: Array) -> tuple[Segments
     """
     for stiffness in (*_PENALTIES, *[math.inf] * _ATTEMPTS):
         rigid = stiffness == math.inf
-        effort = {"tolerance": 1e-3 if rigid else 0.1, "iterations": _ITERATIONS}
-        best = solve(segments, nodes, theta, stiffness=stiffness, **effort)
+        tolerance = 1e-3 if rigid else 0.1
+        best = solve(
+            segments, nodes, theta, stiffness=stiffness, tolerance=tolerance, iterations=_ITERATIONS
+        )
         if best.sweep is None or (rigid and best.converged):
             break
         nodes, theta = best.nodes, best.theta

@@ -85,7 +85,7 @@ class ParametricMap(Map):
             return super()._last_state(chain)._replace(roots=root[None])
         times = np.arange(begin, end)
         bank.run(np.ascontiguousarray(chain), 1, times, times == begin)
-        return LastState(*bank.gaussians(), len(chain) - end)
+        return LastState(*bank.last_state(), len(chain) - end)
 
     def _bank(self, z: Array) -> Bank:
         slicing = Slicing(

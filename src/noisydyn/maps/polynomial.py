@@ -11,13 +11,13 @@ import numpy as np
 from noisydyn.core.errors import InputError, check_positive
 from noisydyn.core.types import Array
 from noisydyn.maps import monomials
+from noisydyn.maps.basis import Basis
 from noisydyn.maps.kernels import Form
 from noisydyn.maps.model import numbers
 from noisydyn.maps.monomials import Monomial
 from noisydyn.maps.parametric import ParametricMap
 from noisydyn.maps.record import Record
 from noisydyn.maps.regression import Estimate, forward, prune, regress, solve, triangle
-from noisydyn.maps.search import Basis
 
 HIGHEST_DEGREE = 12
 _USUAL_DEGREE, _MOST_CANDIDATES = 4, 500  # how far the search goes by itself

@@ -64,7 +64,7 @@ class Profile:
         return results
 
     def _bottom(self, left: _Point, middle: _Point, right: _Point) -> tuple[float, float]:
-        """The sum of squares and log gamma at the bottom of a dip, by parabolas inside a bracket."""
+        """The sum of squares and log gamma at a dip's bottom, by parabolas inside a bracket."""
         (a, fa), (b, fb), (c, fc), point = left, middle, right, np.empty(1)
         for _ in range(_PARABOLAS):
             p, q = (b - a) * (fb - fc), (b - c) * (fb - fa)

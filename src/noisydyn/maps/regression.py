@@ -2,17 +2,19 @@
 
 import math
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 from scipy.linalg import lapack
 
 from noisydyn.core.types import Array, Mask
-from noisydyn.maps.filtering import Slicing
+from noisydyn.maps.filtering import SINGLE, Slicing
 from noisydyn.maps.kernels import EXPAR, Form
 from noisydyn.maps.record import Record, terms
 
 GAMMAS = 2.0**-10, 2.0**10  # the range of ExpAR's gamma times the data's variance
 EXACT = 1e-22  # a residual variance that is only rounding, for data of variance 1
+NO_NOISE = 100 * EXACT  # a noise variance below this is none
 _DEPENDENT = 1e-11  # the share of its length that a term needs outside the span of the others
 
 
@@ -37,7 +39,7 @@ class Estimate:
     stderr: tuple[float, ...] = (0.0, 0.0, 0.0)  # of log gamma and of the two variances
     base: Array | float = 0.0
     shapes: int = 0  # parameters that went into the form
-    slicing: Slicing = Slicing()
+    slicing: Slicing = SINGLE
     doubt: float = 1.0  # how far the filter's own error inflates the estimate's squared error
     work: int = 0  # terms that the filter evaluated for each row, on the way here
     filtered: bool = False
@@ -60,7 +62,7 @@ class Estimate:
 
     def restarted(self, plain: "Estimate") -> "Estimate":
         """The same map as a start, free to move as ``plain`` is, whose form it must have."""
-        free = {"span": plain.span, "spread": plain.spread, "kept": plain.kept}
+        free: dict[str, Any] = {"span": plain.span, "spread": plain.spread, "kept": plain.kept}
         return replace(self, base=self.weights, coordinates=0 * plain.coordinates, **free)
 
     def sharpened(self) -> "Estimate":

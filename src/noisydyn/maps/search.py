@@ -1,174 +1,24 @@
 """Choosing the order, and deciding whether observation noise matters, for any basis."""
 
 import math
-from abc import ABC, abstractmethod
 from collections.abc import Callable
-from dataclasses import dataclass, replace
-from functools import cached_property
-from typing import Any, ClassVar
+from dataclasses import replace
+from functools import partial
 
-import numpy as np
-
-from noisydyn.core.errors import InputError
-from noisydyn.core.gaussian import log_density
 from noisydyn.core.types import Array
-from noisydyn.fitting.orders import OrderScore
-from noisydyn.maps.filtering import Bank
+from noisydyn.maps.basis import MOST_FILTERED, Basis
+from noisydyn.maps.filtering import SINGLE
 from noisydyn.maps.likelihood import refit, unflatten
-from noisydyn.maps.model import Map
-from noisydyn.maps.record import EXCERPT, Record, terms, widened
-from noisydyn.maps.regression import EXACT, Estimate, prune, regress
+from noisydyn.maps.record import EXCERPT, Record
+from noisydyn.maps.regression import NO_NOISE, Estimate
 from noisydyn.maps.slicing import affordable, finished, sliced, worth_slicing
-from noisydyn.stats.checks import whiteness
 
-MOST_TERMS, MOST_FILTERED = 2000, 100  # the limits of least squares, and of the filter
-NOISE_PENALTY = 5.41  # twice the log-likelihood ratio that shows a variance at the 1% level
 _USUAL_TERMS, _BUDGET = 45, 250_000  # the terms and the work up to which it climbs
-_FAR_OFF = 1e-3  # a filter's squared bias, as a share of what one row alone would leave
+_FAR_OFF = 1e-3  # the doubt for each row from which one Gaussian can't be trusted to choose terms
 _RECONSIDERED, _TRIES = 4000, 5  # the rows on which slices choose terms, and the fits that takes
 _PATIENCE = 2  # orders in a row that may fail before the noise-aware search stops
 
-
-@dataclass
-class Basis(ABC):
-    """A kind of map, as the search sees it. ``record`` has the rows that all orders share."""
-
-    name: ClassVar[str]
-    plain_method: ClassVar[str] = "least_squares"  # what its least squares is called
-    slices: ClassVar[bool] = True  # whether a sum of Gaussians is worth its cost
-    excerpt: ClassVar[int] = EXCERPT  # the rows on which a long record's map is chosen
-
-    record: Record
-    order: int  # the highest that will be asked for
-    criterion: str = "bic"
-    degree: int | None = None
-    size: int | None = None
-    prune: bool = True
-    seed: int = 0
-    method: str = "auto"
-
-    @staticmethod
-    @abstractmethod
-    def demand(order: int, degree: int | None, size: int | None) -> int:
-        """The fewest terms that a request needs."""
-
-    @abstractmethod
-    def regress(self, order: int) -> Estimate:
-        """The best least-squares map of that order."""
-
-    @abstractmethod
-    def build(self, estimate: Estimate, mean: float, scale: float, **common: Any) -> Map:
-        """The model in the data's units."""
-
-    @abstractmethod
-    def parameters(self, estimate: Estimate, mean: float, scale: float) -> dict[str, Any]:
-        """Name to (value, standard error), in the data's units."""
-
-    def notes(self, estimate: Estimate) -> tuple[str, ...]:
-        """What the reader should know about this estimate."""
-        return ()
-
-    def penalty(self, count: int) -> float:
-        """What a parameter costs, in twice the log-likelihood."""
-        return self.overlap * (math.log(count / self.overlap) if self.criterion == "bic" else 2.0)
-
-    @cached_property
-    def overlap(self) -> float:
-        """How many rows are worth one: with a delay, neighbours' errors may be nearly the same."""
-        record = self.record
-        if record.delay == 1:
-            return 1.0
-        past, z = record.past(self.order).T, np.nan_to_num(record.z)
-        errors = np.zeros(len(z))
-        errors[record.rows] = record.targets - past @ np.linalg.lstsq(past, record.targets)[0]
-        lags = range(1, record.delay)
-        shared = sum((errors[k:] @ errors[:-k]) * (z[k:] @ z[:-k]) for k in lags)
-        most = min(record.delay, len(record.rows) / 3)
-        return float(np.clip(1 + 2 * shared / ((errors @ errors) * (z @ z) + EXACT), 1, most))
-
-    def price(self, estimate: Estimate) -> float:
-        """What the map's parameters cost together."""
-        return (estimate.parameter_count - estimate.filtered) * self.penalty(estimate.observations)
-
-    def ladder(self, order: int) -> list[Estimate]:
-        """Least-squares maps of that order, from the plainest up to the best."""
-        return [self.regress(order)]
-
-    def trimmed(self, estimate: Estimate) -> Estimate:
-        """Without the highest lags, if pruning has left them unused."""
-        return estimate
-
-    def enlarged(self, estimate: Estimate) -> Estimate | None:
-        """The same map as a start, with room for the nearest terms that it lacks, if any."""
-        return None
-
-    def pruned(self, estimate: Estimate, shift: float | None = None) -> Estimate:
-        """Without the terms that the data don't support.
-
-        ``shift`` comes with the last pruning: the data's mean, in standard deviations.
-        """
-        if not self.prune or self.size is not None:
-            return estimate
-        return prune(estimate, np.eye(estimate.form.size), self.penalty(estimate.observations))
-
-    def whole(self, record: Record, estimate: Estimate, shift: float) -> Estimate:
-        """Least squares on the chosen terms, over all of the record."""
-        chosen = regress(record, estimate.form, estimate.gamma, estimate.kept)
-        return replace(chosen, shapes=estimate.shapes)
-
-    def errors(self, estimate: Estimate) -> tuple[Array, Array]:
-        """The prediction errors on the shared rows, and their variances."""
-        form, record = estimate.form, self.record
-        if not estimate.noise:
-            fitted = estimate.weights @ terms(form, record.past(form.order), estimate.gamma)
-            return record.targets - fitted, np.array(estimate.process)
-        bank = Bank(form, estimate.lane[:, None], widened(record.z), estimate.slicing)
-        errors, variances = bank.by_sample(record)[:2, record.rows]
-        return errors, variances
-
-    def cost(self, estimate: Estimate, doubt: float = 1.0) -> float:
-        """The criterion, in which observation noise pays by its own test."""
-        paid = doubt * self.price(estimate) + NOISE_PENALTY * self.overlap * estimate.filtered
-        return paid - 2 * estimate.log_likelihood + 1e-3 * estimate.form.order  # ties go down
-
-    def table(self, estimates: list[Estimate], scale: float) -> tuple[OrderScore, ...]:
-        """The order table, in the data's units."""
-        return tuple(
-            order_score(
-                self.record, each.form.order, *self.errors(each), each.parameter_count, scale
-            )
-            for each in estimates
-        )
-
-
-def order_score(
-    record: Record, order: int, errors: Array, variances: Any, count: int, scale: float
-) -> OrderScore:
-    """A row of the order table, from the errors on the record's rows.
-
-    A map claims white errors only among samples a delay apart, so one such chain is tested.
-    """
-    z = errors / np.sqrt(variances)
-    value = np.sum(log_density(errors, variances) - math.log(scale))
-    variance = float(np.mean(errors**2)) * scale * scale
-    chain = z[(record.rows - record.rows[0]) % record.delay == 0]
-    return OrderScore(order, float(value), count, len(z), variance, *whiteness(chain))
-
-
-def check_demand(count: int, samples: int, method: str) -> None:
-    """Refuse a request with more terms than the limit, or than the data can carry."""
-    most = MOST_FILTERED if method == "likelihood" else MOST_TERMS
-    if count > most:
-        raise InputError(
-            f"This asks for {count:,} terms, and the limit is {most:,}. "
-            "Lower the order, the degree or the size."
-        )
-    if samples < 2 * count + 4:
-        raise InputError(
-            f"The data are too short: {count:,} terms need {2 * count + 4:,} samples with all "
-            f"their lags known, and there are {max(samples, 0):,}. Give a longer stretch with "
-            "fewer gaps, or lower the order, the delay, the degree or the size."
-        )
+Fitter = Callable[[Record, Estimate], Estimate]
 
 
 def choose(basis: Basis, orders: range, method: str) -> tuple[Estimate, list[Estimate]]:
@@ -180,7 +30,7 @@ def choose(basis: Basis, orders: range, method: str) -> tuple[Estimate, list[Est
     ladders = [basis.ladder(order) for order in orders]
     plain = [ladder[-1] for ladder in ladders]
     best = min(plain, key=basis.cost)
-    if method == "least_squares" or best.process <= 100 * EXACT:
+    if method == "least_squares" or best.process <= NO_NOISE:
         return best, plain
     aware: list[Estimate] = []
     failures = 0
@@ -205,17 +55,29 @@ def complete(basis: Basis, z: Array, chosen: Estimate, shift: float) -> Estimate
     if not chosen.filtered:
         return basis.pruned(basis.whole(known, chosen, shift), shift)
     plain = basis.whole(known.excerpt(order, basis.excerpt), chosen, shift)
-    record, best = Record.filtered(z, order, delay), chosen.restarted(plain)
-    part = record.excerpt(order, basis.excerpt)
-    if best.slicing.count > 1 or (basis.slices and worth_slicing(best, len(record.rows))):
-        record, part = (each.excerpt(order, affordable(best)) for each in (record, part))
-        best = sliced(part, best)
-    else:
-        best = refit(part, best)
-    smaller = _settled(basis, part, best, shift, finished)
-    if smaller is best:
-        smaller = _settled(basis, part, finished(part, best), shift, finished)
-    return smaller if len(record.rows) <= len(part.rows) else finished(record, smaller)
+    record, start = Record.filtered(z, order, delay), chosen.restarted(plain)
+    single = partial(_last_fit, basis, record, replace(start, slicing=SINGLE), shift, refit)
+    if start.slicing == SINGLE and not (basis.slices and worth_slicing(start, len(record.rows))):
+        return single()
+    best = _last_fit(
+        basis, record.excerpt(order, affordable(start) or EXCERPT), start, shift, sliced
+    )
+    if best.converged and best.slicing != SINGLE:
+        return best
+    fallback = single()
+    return fallback if fallback.converged or best.slicing == SINGLE else best
+
+
+def _last_fit(
+    basis: Basis, record: Record, start: Estimate, shift: float, first: Fitter
+) -> Estimate:
+    """A rough fit and the last pruning on an excerpt, and then the maximum on all rows."""
+    part = record.excerpt(start.form.order, basis.excerpt)
+    rough = first(part, start)
+    best = _settled(basis, part, rough, shift, finished)
+    if best is rough:
+        best = _settled(basis, part, finished(part, rough), shift, finished)
+    return best if len(record.rows) <= len(part.rows) else finished(record, best)
 
 
 def reconsidered(basis: Basis, chosen: Estimate) -> Estimate:
@@ -225,9 +87,11 @@ def reconsidered(basis: Basis, chosen: Estimate) -> Estimate:
     record = basis.record.excerpt(basis.order, _RECONSIDERED)
     if (larger := basis.enlarged(chosen)) is None or affordable(larger) < _TRIES * len(record.rows):
         return chosen
-    chosen = sliced(record, chosen)
-    larger = basis.enlarged(chosen)
-    return _leader(basis, chosen, _settled(basis, record, refit(record, larger)))
+    better = sliced(record, chosen)
+    if better.slicing.gaussians == 1:
+        return chosen
+    larger = refit(record, basis.enlarged(better) or better)
+    return _leader(basis, better, _settled(basis, record, larger))
 
 
 def _climb(
@@ -262,7 +126,7 @@ def _settled(
     record: Record,
     estimate: Estimate,
     shift: float | None = None,
-    fit: Callable[[Record, Estimate], Estimate] = refit,
+    fit: Fitter = refit,
 ) -> Estimate:
     """Prune and refit in turn, while that pays."""
     while math.isfinite(estimate.log_likelihood):

@@ -8,21 +8,26 @@ import numpy as np
 from noisydyn.core.types import Array
 from noisydyn.filters.kalman_lanes import WIDTH
 from noisydyn.fitting.quadratic import bounded_step
-from noisydyn.maps.filtering import Slicing
-from noisydyn.maps.likelihood import FINE, Likelihood
+from noisydyn.maps.filtering import SINGLE, Slicing
+from noisydyn.maps.likelihood import FINE, Likelihood, refit
 from noisydyn.maps.record import Record, terms
 from noisydyn.maps.regression import Estimate
 
 _SLICES, _FEWER = 9, 6  # of the fit, and of its check
+_MOST_WEIGHTS = 12  # a map that needs more is itself further off than one Gaussian is
+_ITERATIONS = 40  # with slices. A search that needs more has met a rough likelihood
 _GAIN = 1.1  # the factor in squared error from which slices are worth their cost
 _BUDGET = 2e7  # the work of one pass of the filter: 200,000 rows of Hénon's map
 _KICKS = np.array([0, 1e-3, 3e-3, 0.01, 0.03, 0.1, 0.3])  # dynamical over observation variance
 _LOOSEST = 20  # times the usual tolerance, with slices, whose bias widens only one direction
+_HOPELESS = 0.1  # log-likelihood a row by which slices that start behind will stay behind
 _SAMPLE = 500  # the rows on which the most curved lag is found
 
 
 def affordable(estimate: Estimate) -> int:
     """The most rows that are fitted with slices."""
+    if len(estimate.coordinates) > _MOST_WEIGHTS:
+        return 0
     form, groups = estimate.form, -(-(len(estimate.coordinates) + 4) // WIDTH)
     terms_cost = (form.size + form.order) * (2 * form.order + 1)
     return int(_BUDGET / groups / (terms_cost + 8 * (form.order + 1) ** 2))
@@ -34,13 +39,19 @@ def worth_slicing(estimate: Estimate, count: int) -> bool:
 
 
 def sliced(record: Record, estimate: Estimate) -> Estimate:
-    """A rough fit with slices, from one without."""
+    """A rough fit with slices; or with one Gaussian, where that fits better, as it may if there are
+    outliers or the map is wrong."""
+    single = refit(record, replace(estimate, slicing=SINGLE))
     likelihood = Likelihood(record, replace(estimate, slicing=_slicing(record, estimate)))
     # A single Gaussian blurs the state, and so can mistake the dynamical noise.
     levels = [estimate.process, *_KICKS * estimate.noise]
     given = estimate.coordinates, estimate.gamma
     starts = np.transpose([likelihood.position(*given, each, estimate.noise) for each in levels])
-    return likelihood.maximize(starts[:, likelihood.values(starts).argmax()])[1]
+    values = likelihood.values(starts)
+    if not values.max() > single.log_likelihood - _HOPELESS * len(record.rows):
+        return single
+    found = likelihood.maximize(starts[:, values.argmax()])[1]
+    return found if found.log_likelihood > single.log_likelihood else single
 
 
 def finished(record: Record, estimate: Estimate) -> Estimate:
@@ -48,19 +59,20 @@ def finished(record: Record, estimate: Estimate) -> Estimate:
     likelihood = Likelihood(record, estimate)
     # There is no use in finding the maximum much more closely than the filter has it.
     doubt = _doubt(estimate, len(record.rows))
-    doubt = doubt if estimate.slicing.count == 1 else min(doubt, _LOOSEST)
     effort = FINE[0] * doubt, FINE[1]
+    if estimate.slicing.gaussians > 1:
+        effort = FINE[0] * min(doubt, _LOOSEST), _ITERATIONS
     x, best = likelihood.maximize(likelihood.start, effort)
     if not best.converged and math.isfinite(best.log_likelihood):
         likelihood = Likelihood(record, best.sharpened())
         x, best = likelihood.maximize(likelihood.start, effort)
-    if best.slicing.count == 1 or not math.isfinite(best.log_likelihood):
+    if best.slicing.gaussians == 1 or not math.isfinite(best.log_likelihood):
         return best
     here, bias = likelihood.slope(x), _bias(likelihood, x)
-    # Dynamical noise hides the structure within a slice. Without it, a single Gaussian's doubt holds.
+    # Dynamical noise blurs what a slice can't resolve. Without it, each slice's own doubt counts.
     spread = here.covariance * (1.0 if best.process else best.doubt)
     best = likelihood.with_errors(best, spread + np.outer(bias, bias))
-    return replace(best, doubt=1 + bias @ here.information @ bias)
+    return replace(best, doubt=1 + float(bias @ here.information @ bias))
 
 
 def _doubt(estimate: Estimate, count: int) -> float:
@@ -76,7 +88,7 @@ def _bias(fine: Likelihood, x: Array) -> Array:
     """
     fewer, factor = Slicing(_FEWER), 1 / (_SLICES / _FEWER - 1)
     if fine.estimate.slicing.lag:  # an older lag has lost its skew, however narrow the slices
-        fewer, factor = Slicing(), 1.0
+        fewer, factor = SINGLE, 1.0
     there = Likelihood(fine.record, replace(fine.estimate, slicing=fewer)).slope(x)
     if not np.isfinite(there.scatter).all():
         return np.zeros(len(x))
