@@ -127,16 +127,17 @@ def loads():
     sizes = (10**3, 10**4, 10**5)
 
     def prey(n):
-        system, t, y = prey_data(0, n)
-        return lambda: nd.fit_ode(system, y, t=t, guess=PREY_GUESS)
+        """One record takes from 5 to 30 iterations at any length, so several are timed."""
+        records = [prey_data(seed, n) for seed in range(5)]
+        return lambda: [nd.fit_ode(system, y, t=t, guess=PREY_GUESS) for system, t, y in records]
 
     def lorenz(n):
         system, t, _, y = lorenz_data(0, n)
         return lambda: nd.fit_ode(system, y, t=t, guess=LORENZ_GUESS)
 
     def bands(n):
-        fit = prey(n)()
-        return lambda: fit.trajectory()
+        system, t, y = prey_data(0, n)
+        return nd.fit_ode(system, y, t=t, guess=PREY_GUESS).trajectory
 
     def simulate(n):
         system, t = nd.System(PREY), 0.2 * np.arange(n)
@@ -148,7 +149,7 @@ def loads():
         texts = (f"{PREY} + {np.random.default_rng().random()}*1e-12" for _ in itertools.count())
         return lambda: nd.fit_ode(nd.System(next(texts), observe="x1"), y, t=t, guess=PREY_GUESS)
 
-    yield Load("fit_ode, Lotka–Volterra", prey, sizes)
+    yield Load("fit_ode, Lotka–Volterra, five records", prey, sizes)
     yield Load("fit_ode, Lorenz", lorenz, sizes)
     yield Load("fit_ode, 20 states and 30 parameters", lambda n: chain_data(0, n)[1], (100, 1000))
     yield Load("fit_ode, with compiling new equations", new_equations, (100,))
@@ -272,7 +273,7 @@ def studies():
         yield Study(case, prey_errors(n, noise), expect, 300)
     expect = {"optimum": (0.95, 1)} | covering(*LORENZ_TRUTH)
     yield Study("Lorenz from x, 20 time units, 10% noise, guesses doubled", lorenz_trial, expect)
-    yield Study("Bock's unstable problem, mu = 60", unstable_trial, {"p = pi to 1e-6": always}, 50)
+    yield Study("Bock's unstable problem, mu = 60", unstable_trial, {"p = pi to 1e-6": always})
     expect = {"converged": always} | covering("k1", "k2", "k3")
     yield Study("Robertson's stiff kinetics, 5% log-normal noise", robertson_trial, expect)
     expect = {"converged": always, "called inseparable": never} | covering("beta", "R0")
@@ -280,6 +281,6 @@ def studies():
         trial = epidemic_trial(noise, level, 70)
         yield Study(f"SIR from daily cases, {noise} noise", trial, expect, 300)
     expect = {"called inseparable": (0.95, 1)}
-    yield Study("SIR from early growth alone", epidemic_trial("poisson", 0, 12), expect, 100)
+    yield Study("SIR from early growth alone", epidemic_trial("poisson", 0, 12), expect)
     expect = {"converged": always, "covered": COVERS}
-    yield Study("20 states, 30 parameters", chain_trial, expect, 20)
+    yield Study("20 states, 30 parameters", chain_trial, expect)

@@ -13,6 +13,7 @@ from noisydyn.core.types import Array, Mask
 
 _TRUSTED = 0.2  # the size of a scaled gap up to which its multiplier is believed
 _PENALTY = 3.0  # how much a gap may count in the line search, beside the data of one segment
+_TINY = 1e-300  # a square that still has an inverse
 _LEAST_SIZE = 1e-50  # so that a parameter without effect has a finite variance
 
 # Each level of calls would be optimised and compiled again, which doubles the wait on first use.
@@ -76,10 +77,10 @@ def _absorb(triangle: Array, row: Array) -> None:
     for i in range(len(triangle)):
         if row[i] != 0.0:
             pivot = triangle[i, i]
-            norm = math.sqrt(pivot * pivot + row[i] * row[i])
-            if norm > 0.0:
-                inverse = 1.0 / norm
-                cosine, sine = pivot * inverse, row[i] * inverse
+            square = pivot * pivot + row[i] * row[i]
+            if square > _TINY:
+                norm, inverse = math.sqrt(square), 1.0 / square  # neither waits for the other
+                cosine, sine = pivot * inverse * norm, row[i] * inverse * norm
                 triangle[i, i] = norm
                 for j in range(np.uintp(i + 1), np.uintp(width)):
                     upper = triangle[i, j]
@@ -147,7 +148,7 @@ def _triangle(columns: Array) -> Array:
             product = 0.0
             for r in range(length):
                 product += columns[i, r] * columns[j, r]
-            if j == i and not product > 1e-300:
+            if j == i and not product > _TINY:
                 break
             triangle[i, j] = math.sqrt(product) if j == i else product / triangle[i, i]
             share = triangle[i, j] / triangle[i, i]

@@ -19,7 +19,8 @@ from noisydyn.ode.samples import Samples
 
 FEWEST_NODES = 20  # enough for a mode that grows by e⁶⁰ over the record
 ROUGH = 1e-4  # the integrator's tolerance while the path is still broken
-_SHARE, _LOOSEST, _TIGHTEST = 3e-6, 1e-6, 1e-11  # then: its share of the noise, and its limits
+_SHARE, _LOOSEST, _TIGHTEST = 1e-5, 1e-6, 1e-11  # then: its share of the noise, and its limits
+_SHORT = 200  # samples, beyond which it tightens
 _ROUNDS = 60  # of noise levels and parameters in turn
 
 
@@ -163,7 +164,9 @@ class Problem:
         quietest = float((each / samples.sizes[samples.picks]).min())
         quietest = quietest if quietest > 0 else 1.0
         # Errors add up along the record, and faster in a path that never forgets its start.
-        longer = math.sqrt(max(len(each) / 1000, 1) * max(len(each) / len(self.joined) / 1000, 1))
+        longer = math.sqrt(
+            max(len(each) / _SHORT, 1) * max(len(each) / len(self.joined) / _SHORT, 1)
+        )
         wanted = max(min(_SHARE * quietest, _LOOSEST) / longer, _TIGHTEST)
         tolerance = 2.0 ** round(math.log2(wanted))  # so that a like level can reuse the last run
         return tolerance, 3 * tolerance / quietest
