@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from noisydyn.sde.surface import climb
+from noisydyn.sde.surface import climb, unskewed
 
 INFORMATION = np.array([[900.0, 500, 0], [500, 900, 200], [0, 200, 2500]])
 OPEN = np.full(3, -np.inf), np.full(3, np.inf)
@@ -28,6 +28,21 @@ def test_top_and_standard_errors_from_a_wrong_first_curvature(wrong):
     variances = np.array([np.diag(np.linalg.inv(each.information)) for each in summits])
     ratios = np.sqrt(variances / np.diag(np.linalg.inv(INFORMATION)))
     assert abs(ratios.mean() - 1) < 0.05 and ratios.std() < 0.12
+
+
+def test_a_skewed_top_is_found_on_a_narrower_sphere():
+    """The likelihood of a variance from 80 values, whose top is at x = 0."""
+    rng, bounds = np.random.default_rng(0), (np.array([-0.95]), np.array([np.inf]))
+
+    def evaluate(points):
+        variance = 1 + np.ravel(points)
+        values = -40 * (np.log(variance) + 1 / variance) + 0.3 * rng.standard_normal(len(points))
+        return values, np.full(len(points), 0.09)
+
+    wide = [climb(evaluate, np.zeros(1), 40 * np.eye(1), bounds, 0.3, rng) for _ in range(100)]
+    narrow = [unskewed(evaluate, each, bounds, rng) for each in wide]
+    before, after = (np.mean([each.x for each in found]) for found in (wide, narrow))
+    assert before > 0.025 and abs(after) < before / 2
 
 
 def test_bound_holds():

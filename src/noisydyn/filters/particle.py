@@ -23,6 +23,7 @@ from noisydyn.core.types import Array
 from noisydyn.filters.particle_kernel import MARK, caller, kernel
 
 _BLOCK = 2**25  # particle sub-steps between returns to Python
+_ROWS = 2**14  # the most in a block
 _FEWEST = 5.0  # effective parents, below which a stretch is repeated
 _CROWD = 16  # times as many particles repeat it
 _RESCUE_EVERY = 200  # samples, so that a model that misfits throughout costs little more
@@ -165,8 +166,8 @@ def _history(problem: Problem, size: int, rows: int) -> tuple[np.ndarray, ...]:
 
 def _blocks(problem: Problem, size: int, keep: bool) -> Iterator[slice]:
     """Stretches of bounded work; with ``keep``, of one lag, in which a gap counts for little."""
-    for first in range(0, len(problem.y), 2**14):
-        rows = slice(first, first + 2**14)
+    for first in range(0, len(problem.y), _ROWS):
+        rows = slice(first, first + _ROWS)
         if keep:
             work = np.where(np.isnan(problem.y[rows]).all(axis=1), 1 / 16, 1.0) / _LAG
         else:

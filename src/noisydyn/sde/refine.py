@@ -14,12 +14,13 @@ from noisydyn.core.gaussian import Z95
 from noisydyn.core.threads import thread_map
 from noisydyn.core.types import Array
 from noisydyn.filters.particle import particle_filter
+from noisydyn.fitting.errors import covariance
 from noisydyn.sde import likelihood, search
 from noisydyn.sde.likelihood import Estimate
 from noisydyn.sde.model import SDE
 from noisydyn.sde.samples import Samples
 from noisydyn.sde.space import Free, Space
-from noisydyn.sde.surface import Summit, climb
+from noisydyn.sde.surface import Summit, climb, unskewed
 
 _FEWEST, _MOST = 512, 8192  # particles
 _STEPS = 64  # the most sub-steps, unless particles show that they need more
@@ -31,6 +32,7 @@ _VARIANCE = 3e-3  # of one run's log-likelihood, per sample
 _GAIN = 2.0  # in log-likelihood, that is worth more process noise
 _SHARP = 0.3  # the error of a log-likelihood that can show where an interval ends
 _WIDEST = 2.0  # the factor by which that may move an end
+_LOOSE = 0.1  # a coordinate's standard error, beyond which the likelihood is notably skewed
 _RUNS = 8  # behind a reported log-likelihood
 
 
@@ -125,9 +127,9 @@ class Particles:
     def refine(self, free: Free, model: SDE, found: Estimate) -> Refined:
         """Climb with few particles, size the cloud near the top, and settle there."""
         space = Space.around(free, model, self.samples)
-        model, information, near = self._approach(space, found)
-        for _ in range(3):
-            model, pilot = self.sized(model, near)
+        model, information, pilot = self._approach(space, found)
+        for again in range(3):
+            model, pilot = self.sized(model, None if again else pilot)
             space = replace(space, base=model)
             summit = self._climb(space, information, 2 * pilot.error, settle=True)
             model, found = self.sized(space.model(summit.x))
@@ -135,21 +137,21 @@ class Particles:
             model = replace(model, substeps=2 * (model.substeps or 1))
             if self.substeps or self._agree(found, self.measure(model, runs=4)):
                 return Refined(space, summit, found, True)
-            information, near = summit.information, None
+            information = summit.information
         return Refined(space, summit, found, False)
 
-    def reach(self, refined: Refined, covariance: Array) -> Array:
+    def reach(self, refined: Refined, spread: Array) -> Array:
         """How far each coordinate's 95% interval reaches below and above the top, in two rows.
 
         A short record's likelihood is skewed. It is also precise, so it can be tried at the
         quadratic's ends, which move out where it has not yet fallen as far as it should.
         """
         space, top = refined.space, refined.estimate
-        errors = np.sqrt(np.diag(covariance))
+        errors = np.sqrt(np.diag(spread))
         reach = np.tile(Z95 * errors, (2, 1))
         tried = ~space.free.amplitude & (top.error < _SHARP) & (errors < 1)
         for side, index in product((0, 1), np.flatnonzero(tried)):
-            end = refined.summit.x + (2 * side - 1) * Z95 * covariance[index] / errors[index]
+            end = refined.summit.x + (2 * side - 1) * Z95 * spread[index] / errors[index]
             fall = top.value - self.measure(space.model(np.clip(end, *space.bounds)), 4).value
             reach[side, index] /= math.sqrt(np.clip(2 * fall / Z95**2, 1 / _WIDEST**2, 1))
         return reach
@@ -206,7 +208,11 @@ class Particles:
             return found[:, 0], found[:, 1]
 
         first = space.start, information, space.bounds, min(noise, 100.0)
-        return climb(evaluate, *first, self.rng, settle=settle)
+        summit = climb(evaluate, *first, self.rng, settle=settle)
+        loose = np.diag(covariance(summit.information))[~space.free.amplitude] > _LOOSE**2
+        if settle and summit.error < math.inf and loose.any():
+            return unskewed(evaluate, summit, space.bounds, self.rng)
+        return summit
 
 
 def _first_information(space: Space, samples: Samples) -> Array:

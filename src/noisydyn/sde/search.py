@@ -23,6 +23,8 @@ Tick = Callable[[], None]
 
 _HEAD = 1500  # samples on which starts are compared
 _CLIMBS, _ATTEMPTS = 3, 4
+_SHORT = 300  # samples on which a start's sub-step and noise are tuned
+_ITERATIONS, _FIRST_ITERATIONS = 200, 40  # of a climb, and of one that only compares starts
 _FINEST = 256  # sub-steps at a start
 _BETTER = 2.0  # the log-likelihood by which another start must beat the first
 # The log-likelihood that a climb may leave: from a hundredth to a tenth of a standard error.
@@ -49,10 +51,10 @@ def search(
     head = samples.head(_HEAD)
     model = _with_visited_start(_explore(free, starts, head, rng, tick).model, head)
     if starts[0].substeps is not None:
-        return _climb(free, model, samples, 200, tick)
+        return _climb(free, model, samples, _ITERATIONS, tick)
     substeps, _ = likelihood.choose_substeps(model, samples)
     while True:  # the sub-steps only grow, up to their limit
-        found = _climb(free, replace(model, substeps=substeps), samples, 200, tick)
+        found = _climb(free, replace(model, substeps=substeps), samples, _ITERATIONS, tick)
         needed, settled = likelihood.choose_substeps(found.model, samples, least=substeps)
         if needed == substeps or not settled:
             return found._replace(settled=settled)
@@ -137,7 +139,7 @@ def _best_of(free: Free, starts: Sequence[SDE], samples: Samples, tick: Tick) ->
     if not (usable := [pair for pair in tuned if pair[0] > -math.inf]):
         return None
     ranked = [usable[0], *sorted(usable[1:], key=lambda pair: -pair[0])][:_CLIMBS]
-    found = thread_map(lambda pair: _climb(free, pair[1], samples, 40, tick), ranked)
+    found = thread_map(lambda pair: _climb(free, pair[1], samples, _FIRST_ITERATIONS, tick), ranked)
     return max(found, key=lambda each: each.optimum.value + _BETTER * (each is found[0]))
 
 
@@ -168,7 +170,7 @@ def _climb(free: Free, model: SDE, samples: Samples, iterations: int, tick: Tick
 
 def _tuned(free: Free, model: SDE, samples: Samples) -> tuple[float, SDE]:
     """A start with a sub-step that holds, and the levels of noise that suit it best."""
-    short = samples.head(300)
+    short = samples.head(_SHORT)
     if model.substeps is None:
         model = replace(
             model, substeps=2 * likelihood.choose_substeps(model, short, 3.0, 4, _FINEST // 2)[0]

@@ -20,6 +20,8 @@ Evaluate = Callable[[Sequence[Array]], tuple[Array, Array]]
 _PRECISE = 0.25  # the estimate's Monte Carlo error, in standard errors
 _NEAR = 0.45  # a top within this share of the radius is well inside the sphere
 _PRIOR = 0.5  # how far the curvature may be from the last round's, as a share
+_KEPT = 1 + 1.5 * _NEAR  # radii, within which earlier points still count
+_VALID = 0.7  # the share of a sphere on which the model must have a value
 _ROUNDS = 40
 
 
@@ -30,6 +32,12 @@ class Summit(NamedTuple):
     information: Array
     error: float  # the Monte Carlo error of x, in standard errors; inf short of the top
     noise: float  # the standard deviation of one evaluation
+
+
+class _Points(NamedTuple):
+    x: Array
+    values: Array
+    variances: Array
 
 
 def climb(
@@ -46,52 +54,65 @@ def climb(
 
     Without ``settle`` the climb ends as soon as it is near the top.
     """
-    count = len(x)
-    points, values, variances = np.empty((0, count)), np.empty(0), np.empty(0)
-    trust, span = 3.0, 1.0
+    seen = _Points(np.empty((0, len(x))), np.empty(0), np.empty(0))
+    trust, span = 3.0, 1.0  # the longest step in radii, and the widest sphere in coordinates
     safe, height = x, -math.inf  # the last centre that was no worse than those before it
     for _ in range(_ROUNDS):
         radius = _radius(noise)
         axes = np.linalg.cholesky(_held_in(information, radius / span))
-        batch = np.clip(x + radius * _sphere(count, rng) @ axes.T, *bounds)
-        found, spread = evaluate(list(batch))
-        centre = found[:2].max()
+        batch = np.clip(x + radius * _sphere(len(x), rng) @ axes.T, *bounds)
+        new = _Points(batch, *evaluate(list(batch)))
+        centre, valid = new.values[:2].max(), np.isfinite(new.values)
         if not centre > height - 3 * noise - 1:  # the step overshot
             x, trust = (x + safe) / 2, trust / 2
             continue
         safe, height = x, centre
-        valid = np.isfinite(found)
-        if valid.mean() < 0.7:  # the sphere reaches where the model breaks down
+        if valid.mean() < _VALID:  # the sphere reaches where the model breaks down
             information = 4 * np.linalg.inv(axes @ axes.T)
             continue
-        kept = np.linalg.norm(np.linalg.solve(axes, (points - x).T), axis=0) < radius * (
-            1 + 1.5 * _NEAR
-        )
-        points = np.vstack([points[kept], batch[valid]])
-        values = np.append(values[kept], found[valid])
-        variances = np.append(variances[kept], spread[valid])
-        noise = max(math.sqrt(np.median(variances) * 1.2), 0.02)
-        prior = axes.T @ information @ axes
-        z = np.linalg.solve(axes, (points - x).T).T
-        slope, curvature, wobble = _quadratic(z, values, variances, noise, prior)
         inverse = np.linalg.inv(axes)
-        information = inverse.T @ curvature @ inverse
-        step = (
-            _top(inverse.T @ slope, np.linalg.inv(_held_in(information, radius / span)), x, bounds)
-            - x
+        kept = np.linalg.norm((seen.x - x) @ inverse.T, axis=1) < radius * _KEPT
+        seen = _Points(
+            *(np.concatenate([a[kept], b[valid]]) for a, b in zip(seen, new, strict=True))
         )
-        free = _top(inverse.T @ slope, information, x, bounds) - x
+        noise = max(math.sqrt(np.median(seen.variances) * 1.2), 0.02)
+        whitened = seen._replace(x=(seen.x - x) @ inverse.T)
+        slope, curvature, wobble = _quadratic(*whitened, noise, axes.T @ information @ axes)
+        information, gradient = inverse.T @ curvature @ inverse, inverse.T @ slope
+        held = np.linalg.inv(_held_in(information, radius / span))
+        step, free = (_top(gradient, each, x, bounds) - x for each in (held, information))
         distance = float(np.linalg.norm(inverse @ step))
         # A slope along a direction that is too flat for the sphere calls for a wider one.
-        cramped = slope @ inverse @ (free - step) > 1 and abs(slope).max() > 3 * wobble
+        cramped = gradient @ (free - step) > 1 and abs(slope).max() > 3 * wobble
         span *= 2 if cramped else 1
         x = x + step * min(1.0, trust * radius / max(distance, 1e-9))
         near = not cramped and distance < _NEAR * radius + (0 if settle else wobble)
-        enough, most = _points(count, noise / radius**2)
-        precise = len(points) >= enough and wobble < _PRECISE
-        if near and (not settle or precise or len(points) >= most):
+        if near and (not settle or _is_settled(seen, noise / radius**2, wobble)):
             return Summit(x, information, wobble, noise)
     return Summit(safe, information, math.inf, noise)
+
+
+def unskewed(
+    evaluate: Evaluate, summit: Summit, bounds: tuple[Array, Array], rng: np.random.Generator
+) -> Summit:
+    """The top by the slope on a sphere of half the radius.
+
+    A wide sphere puts the top of a skewed function too far along its gentle side, by an amount
+    that grows with the radius squared.
+    """
+    (x, information, _, noise), radius = summit, _radius(summit.noise) / 2
+    frames = math.ceil((noise / (radius * _PRECISE)) ** 2 / 2) + 1
+    axes = np.linalg.cholesky(_held_in(information, 2 * radius))
+    points = np.clip(x + radius * _frames(len(x), frames, rng) @ axes.T, *bounds)
+    (values, variances), inverse = evaluate(list(points)), np.linalg.inv(axes)
+    if not np.isfinite(values).all():
+        return summit
+    z, prior = (points - x) @ inverse.T, axes.T @ information @ axes
+    slope, _, wobble = _quadratic(z, values, variances, noise, prior)
+    if wobble > _PRECISE + 0.05:  # as it is where a bound flattens the sphere
+        return summit
+    top = _top(inverse.T @ slope, np.linalg.inv(axes @ axes.T), x, bounds)
+    return Summit(top, information, wobble, noise)
 
 
 def _radius(noise: float) -> float:
@@ -102,13 +123,15 @@ def _radius(noise: float) -> float:
     return min(max(2.7 * math.sqrt(noise), 1.6 * noise, 1.7), 24.0)
 
 
-def _points(count: int, blur: float) -> tuple[float, float]:
-    """How many points give standard errors to about 7%, and how many are tried at most.
+def _is_settled(seen: _Points, blur: float, wobble: float) -> bool:
+    """Whether the top is precise and its standard errors good to about 7%, or enough was tried.
 
-    ``blur`` is the noise over the squared radius. Without any, a quadratic still needs some.
+    ``blur`` is the noise over the squared radius. Without any, a quadratic still needs points.
     """
+    points, count = seen.x.shape
     usual = 32 + 2 * count + count**2
-    return max(usual * (5.8 * blur) ** 2, (count + 1) * (count + 3)), 3 * usual
+    enough = max(usual * (5.8 * blur) ** 2, (count + 1) * (count + 3))
+    return (points >= enough and wobble < _PRECISE) or points >= 3 * usual
 
 
 def _held_in(information: Array, least: float) -> Array:
@@ -118,11 +141,14 @@ def _held_in(information: Array, least: float) -> Array:
 
 
 def _sphere(count: int, rng: np.random.Generator) -> Array:
-    """The centre twice, and both ends of some randomly turned axes."""
-    frames = [
-        np.linalg.qr(rng.standard_normal((count, count)))[0] for _ in range(1 + 3 // (count + 1))
-    ]
-    return np.vstack([np.zeros((2, count)), *frames, *(-frame for frame in frames)])
+    """The centre twice, and points around it."""
+    return np.vstack([np.zeros((2, count)), _frames(count, 1 + 3 // (count + 1), rng)])
+
+
+def _frames(count: int, turns: int, rng: np.random.Generator) -> Array:
+    """Both ends of the axes, randomly turned so many times."""
+    ends = np.vstack([np.linalg.qr(rng.standard_normal((count, count)))[0] for _ in range(turns)])
+    return np.vstack([ends, -ends])
 
 
 def _quadratic(
