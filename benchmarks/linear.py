@@ -263,6 +263,29 @@ def _sinusoid(noise):
     return trial
 
 
+def random_system(rng, channels=1):
+    """Up to three oscillators and two relaxators of any strength, in weak or strong noise."""
+    parts = []
+    for period in np.exp(rng.uniform(np.log(2.3), np.log(80), rng.integers(1, 4))):
+        parts.append(oscillator(period, period * np.exp(rng.uniform(0, 3))))
+    for pole in np.exp(-1 / np.exp(rng.uniform(0, 5, rng.integers(3)))):
+        parts.append(nd.StateSpace([[pole]], [[1 - pole**2]], [1], 0))
+    C = np.hstack([np.outer(rng.uniform(0.3, 1, channels), part.C) for part in parts])
+    A, Q = (block_diag(*(getattr(part, name) for part in parts)) for name in "AQ")
+    return nd.StateSpace(A, Q, C, rng.choice([0.01, 0.3, 1]) ** 2)
+
+
+def _optimum(seed):
+    """A maximum of the likelihood can't lie below the truth."""
+    rng = np.random.default_rng(seed)
+    truth = random_system(rng)
+    y = truth.simulate(int(rng.integers(1000, 6000)), seed=seed)
+    y[rng.random(len(y)) < rng.choice([0, 0, 0.15])] = np.nan
+    fit = nd.fit_state_space(y, truth.order)
+    short = truth.log_likelihood(y) - fit.log_likelihood
+    return {"at least the truth's likelihood": short < 0.01, "converged": fit.converged}
+
+
 def studies():
     rare, usual = (0, 0.05), (0.95, 1)
     paper = {"order 2 and right": usual, "noise share": (0.526, 0.546), "noise covered": COVERS}
@@ -277,10 +300,12 @@ def studies():
         "by EM": _order_two(5000, method="em"),
     }.items():
         yield Study(f"order 2, {case}", trial, _MODE | {"converged": (0.99, 1)})
-    yield Study("Table 1 and eq. 19", _table_one, {"AR(2) gives two relaxators": usual}, 40)
+    expect = {"at least the truth's likelihood": (0.98, 1), "converged": usual}
+    yield Study("random systems of order 2 to 8", _optimum, expect)
+    yield Study("Table 1 and eq. 19", _table_one, {"AR(2) gives two relaxators": usual})
     yield Study("an oscillation in white noise", _white, {"state space": rare, "sinusoids": rare})
-    yield Study("three channels with a gap in one", _sensor, _MODE, 100)
-    yield Study("a sinusoid whose frequency wanders", _wandering, {"called wandering": usual}, 50)
+    yield Study("three channels with a gap in one", _sensor, _MODE)
+    yield Study("a sinusoid whose frequency wanders", _wandering, {"called wandering": usual})
     names = ["a1", "b1", "process_noise_std", "mean", "burg", "yule_walker"]
     yield Study("ARMA(2, 1) and AR(2)", _arma, {f"{name} covered": COVERS for name in names})
     for noise in (0.05, 1.0):

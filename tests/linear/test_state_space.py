@@ -265,3 +265,12 @@ def test_a_relaxator_does_not_keep_a_slow_oscillator_s_place(seed):
     y = sum(rms * ringing(6000, period, time, rng) for period, time, rms in rhythms)
     fit = nd.fit_state_space(y + 0.3 * rng.standard_normal(len(y)), 6)
     assert sorted(mode.period for mode in fit.modes) == pytest.approx([4.8, 16, 62], rel=0.02)
+
+
+def test_two_relaxators_beside_an_oscillator_reach_the_truth_s_likelihood():
+    poles, rhythm = np.exp(-1 / np.array([2, 100])), oscillator(10, 90)
+    A, Q = linalg.block_diag(rhythm.A, *poles), linalg.block_diag(rhythm.Q, *(1 - poles**2))
+    truth = nd.StateSpace(A, Q, [0.3, 0, 0.55, 0.35], 0.09)
+    for seed in range(20):
+        y = truth.simulate(3000, seed=seed)
+        assert nd.fit_state_space(y, 4).log_likelihood > truth.log_likelihood(y)

@@ -19,7 +19,7 @@ _SEARCHED = 2**16  # samples of one channel on which starts and orders are compa
 _HEAT = 5  # iterations that every start gets; then only those go on that could still win
 _ROUNDS = 20
 _HOPELESS = 100.0  # log-likelihood that the order below is not expected to make up
-_PLAIN = 15.0  # log-likelihood in a bump that is no chance
+_PLAIN = 15.0  # a gain in log-likelihood that is no chance
 _COUPLING_GAIN = 3.0  # log-likelihood that coupling must add, since it blurs what a mode is
 
 
@@ -108,18 +108,28 @@ class Search:
         return kalman.Plant(A, Q, C, R, kalman.stationary_covariance(A, Q + B @ B.T)), y
 
     def _next_starts(self, lower: list[Solution]) -> list[Point]:
-        """The last order with a relaxator, the one before with an oscillator, the last padded."""
+        """The last order with a relaxator, or with another section in its relaxator's place; the
+        one before with an oscillator; and the last padded."""
         last, points = lower[-1].point, []
         if last.layout.order % 2 == 0:
             points += [starts.with_single(last, bump) for bump in self._bumps(last, at_ends=True)]
         if len(lower) == 2:
             before = lower[0].point
             points += [starts.with_pair(before, b) for b in self._bumps(before, at_ends=False)]
-        if last.layout.order % 2 and last.layout.order > 1 and not last.layout.coupled:
-            # The relaxator may only stand in for an oscillator.
-            rest, bumps = starts.without_single(last), self._bumps(last, at_ends=False)
-            points += [starts.with_pair(rest, b) for b in bumps[:1] if b.evidence > _PLAIN]
+        if last.layout.order % 2 and not last.layout.coupled:
+            points += self._for_the_relaxator(last, lower[-1].value - lower[0].value)
         return [*points, starts.padded(last)]
+
+    def _for_the_relaxator(self, point: Point, gained: float) -> list[Point]:
+        """A relaxator that ``gained`` much may only stand in for an oscillator, or for two."""
+        if gained < _PLAIN:
+            return []
+        points, bump = [], self._bumps(point, at_ends=False)[0]
+        if bump.evidence > _PLAIN and point.layout.order > 1:
+            points.append(starts.with_pair(starts.without_single(point), bump))
+        if bump.evidence < _HOPELESS and point.layout.by_variance:
+            points.append(starts.with_single_split(point))
+        return points
 
     def _race(self, points: list[Point]) -> Solution:
         """The best of the starts. The last is as good as a model that was fitted before."""

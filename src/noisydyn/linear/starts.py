@@ -140,6 +140,20 @@ def without_single(point: Point) -> Point:
     return _assembled(point.layout, table[:-1], rest)
 
 
+def with_single_split(point: Point) -> Point:
+    """One channel's relaxator as two of half its variance, a slower one and a faster one."""
+    table, rest = point.layout.split(point.x)
+    pole = math.tanh(table[-1, 0])
+    poles = math.copysign(1, pole) * abs(pole) ** np.array([1 / 4, 4])
+    rows = np.tile(table[-1] / 2, (2, 1))
+    rows[:, 0] = pair_parameters(poles.prod(), poles.sum())
+    # Their sum's spectrum has a numerator, whose values at zero and at Nyquist set the share.
+    at_zero, at_nyquist = ((1 - poles**2) @ (1 + side * poles[::-1]) ** 2 for side in (-1, 1))
+    odds = math.tan(rows[0, 0] / 2) ** 2 * at_nyquist / at_zero
+    rows[:, 1] = table[-1, 1], odds / (1 + odds)
+    return _assembled(point.layout, np.concatenate([table[:-1], rows]), rest)
+
+
 def _with_zeros(grown: Point, point: Point, zeros: list[complex]) -> Point:
     """A coupled model keeps its gain and zeros, and gets a new zero for each new pole."""
     if point.layout.coupled:
