@@ -24,7 +24,8 @@ def jit(function: Callable[..., Any] | None = None, /, signature: Any = None, **
     """Compile ``function`` on first use, or at once if a ``signature`` is given."""
     if function is None:
         return partial(jit, signature=signature, **extra)
-    kernel = numba.njit(**_OPTIONS | extra)(function)
+    # Only a kernel with a signature is passed as a pointer, and the wrapper for that takes time.
+    kernel = numba.njit(no_cfunc_wrapper=signature is None, **_OPTIONS | extra)(function)
     with suppress(RuntimeError):  # no folder is writable, so nothing can be cached
         kernel._cache = _SafeCache(function)
     if signature is not None:

@@ -169,7 +169,7 @@ def _filter(
     channels, order = C.shape
     spans, work = _spans(A), np.empty((order + 2, order))
     gain, variance, filtered = np.empty((channels, order)), np.empty(channels), np.empty(order)
-    t, steady, constant, total = 0, False, 0.0, 0.0
+    t, steady, constant, total = np.intp(0), False, 0.0, 0.0  # a literal t compiles callees twice
     while t < len(y):
         for j in range(channels):
             steady = steady and math.isnan(y[t, j]) == math.isnan(variance[j])
