@@ -335,9 +335,12 @@ def test_bad_files(read_text, content, cause):
         "\n" + "1 2 3\n" * 60 + "Interval=0Units:0",
         "a;b\n1,5;True\n2,5;\n",
         "1900 2 3\n",
+        "x" + "17" * 2400 + "\n" + BARE,  # the search for a rate backtracked over it
+        "2024-01-31,1\n[01/02/2024,2\n",
     ],
-    ids=range(4),
+    ids=range(6),
 )
+@pytest.mark.filterwarnings("error")
 def test_what_fuzzing_found(read_text, text):
     assert nd.io.describe(read_text(text))["channels"][0]["samples"] >= 1
 

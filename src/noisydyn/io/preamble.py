@@ -17,11 +17,12 @@ Row = list[str]
 
 _NEAR = 14  # lines above the data, among which the header is
 _FENCE = "```"
+_LONGEST = 200  # characters of a name
 _NAMES_KEY = re.compile(r"(?i)(channel|column|signal)s?[ _]?(title|name|label)?s?|labels?|fields")
 _PERSONAL = re.compile(
     r"(?i)(patient|subject|participant|proband|user|operator|(first|last|sur|full)? ?name|id|dob)\b"
 )
-_FIGURE = r"(\d+(?:[.,]\d+)?(?:e[-+]?\d{1,3})?)"
+_FIGURE = r"(?<!\d)(\d{1,20}(?:[.,]\d{1,30})?(?:e[-+]?\d{1,3})?)"  # bounded, against backtracking
 _BETWEEN = r"""[\s:=,;"']{0,9}"""
 _RATE = re.compile(
     r"(?:(?:sampl\w*|update|output|data|acquisition|frame|scan|measurement|recording)[ _]?"
@@ -34,7 +35,7 @@ _INTERVAL = re.compile(
     r"(?:interval|increment|sampl\w*[ _]?period|time[ _]?step|delta[ _]?[xt]|\bdt)"
     rf"(?: ?[(\[](\w+)[)\]])?{_BETWEEN}{_FIGURE}(?![\d:])[ \t]?([^\W\d]*)"
 )
-_PER_SAMPLE = re.compile(rf"{_FIGURE} ?(\w+) ?/ ?sample")
+_PER_SAMPLE = re.compile(rf"{_FIGURE} ?([^\W\d]{{1,20}}) ?/ ?sample")
 
 
 def filled_width(row: Row) -> int:
@@ -96,7 +97,9 @@ def headings_of(
         elif not key:
             candidates.append(cells)
             undivided = width == 1 or is_running_text(line, data[0], separator)
-            if not (undivided and is_title(" ".join(cells), sentence=width > 1 or set_apart)):
+            if not (
+                undivided and is_title(" ".join(cells)[:_LONGEST], sentence=width > 1 or set_apart)
+            ):
                 untitled.append(cells)
     if not names:
         names, below = _header(untitled, valued, width)
@@ -155,7 +158,7 @@ def _header(rows: list[Row], valued: list[int], width: int) -> tuple[Row, Row]:
     best = max(plain, key=lambda at: (_naming_power(rows[at], width), at))
     units = next((row for row in rows[best + 1 :] if _unit_share(row) > 0.3), [])
     names = _completed(rows[best - 1], rows[best]) if best else rows[best]
-    return [" ".join(name.split())[:200] for name in names], units
+    return [" ".join(name.split())[:_LONGEST] for name in names], units
 
 
 def _is_short(name: str) -> bool:

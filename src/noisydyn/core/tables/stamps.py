@@ -5,6 +5,7 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
+from noisydyn.core.arrays import without_gaps
 from noisydyn.core.errors import InputError
 from noisydyn.core.types import Array
 
@@ -104,7 +105,8 @@ def _with_dates(dates: Any, time_of_day: Array) -> Array:
     ]
     best, *others = sorted(readings, key=_roughness)
     for other in others:
-        differs = np.nanmax(other - best) > np.nanmin(other - best) + 1
+        shifts = without_gaps(other - best)
+        differs = len(shifts) > 0 and np.ptp(shifts) > 1
         if differs and _roughness(other) < 3 * _roughness(best):
             raise InputError(
                 "The dates can be read as day/month or as month/day, with different time steps. "
