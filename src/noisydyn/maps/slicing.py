@@ -1,10 +1,11 @@
-"""The last fit of a curved map: by a sum of Gaussians, with that filter's own error measured."""
+"""The last fit of a map: by a sum of Gaussians if it is curved, and with honest errors."""
 
 import math
 from dataclasses import replace
 
 import numpy as np
 
+from noisydyn.core.gaussian import Z95
 from noisydyn.core.types import Array
 from noisydyn.filters.kalman_lanes import WIDTH
 from noisydyn.fitting.quadratic import bounded_step
@@ -66,13 +67,31 @@ def finished(record: Record, estimate: Estimate) -> Estimate:
     if not best.converged and math.isfinite(best.log_likelihood):
         likelihood = Likelihood(record, best.sharpened())
         x, best = likelihood.maximize(likelihood.start, effort)
-    if best.slicing.gaussians == 1 or not math.isfinite(best.log_likelihood):
+    if not math.isfinite(best.log_likelihood):
         return best
-    here, bias = likelihood.slope(x), _bias(likelihood, x)
-    # Dynamical noise blurs what a slice can't resolve. Without it, each slice's own doubt counts.
-    spread = here.covariance * (1.0 if best.process else best.doubt)
-    best = likelihood.with_errors(best, spread + np.outer(bias, bias))
-    return replace(best, doubt=1 + float(bias @ here.information @ bias))
+    here, doubt = likelihood.slope(x), best.doubt
+    spread = here.covariance * doubt
+    if best.slicing != SINGLE:
+        bias, hidden = _bias(likelihood, x)
+        # Dynamical noise blurs what a slice can't resolve. Without it, a slice's own doubt counts.
+        spread = (here.covariance if best.process else spread) + np.outer(bias, bias)
+        spread[-2, -2] += hidden**2
+        doubt = 1 + float(bias @ here.information @ bias)
+    spread[-2, -2] = _process_error(likelihood, x, math.sqrt(max(spread[-2, -2], 0))) ** 2
+    return replace(likelihood.with_errors(best, spread), doubt=doubt)
+
+
+def _process_error(likelihood: Likelihood, x: Array, error: float) -> float:
+    """The dynamical noise's standard error, widened to where the likelihood has really fallen.
+
+    Near zero it is far sharper than further out, so its curvature understates the upper limit.
+    """
+    if not x[-2] < Z95 * error:
+        return error
+    steps = Z95 * error * 1.5 ** np.arange(WIDTH)
+    values = likelihood.values(x[:, None] + np.outer(np.arange(len(x)) == len(x) - 2, steps))
+    falls = np.maximum.accumulate((likelihood.slope(x).value - values).clip(0, 1e6))
+    return float(np.interp(Z95, np.sqrt(2 * falls), steps)) / Z95
 
 
 def _doubt(estimate: Estimate, count: int) -> float:
@@ -80,25 +99,29 @@ def _doubt(estimate: Estimate, count: int) -> float:
     return 1 + (estimate.doubt - 1) * count / estimate.observations
 
 
-def _bias(fine: Likelihood, x: Array) -> Array:
-    """About how far the width of the slices has moved the maximum ``x``.
+def _bias(fine: Likelihood, x: Array) -> tuple[Array, float]:
+    """How far the slices' width may have moved the maximum, and the dynamical noise it hides.
 
-    That is extrapolated from the move that wider ones bring, as by Richardson. The share of the
+    Both are extrapolated from the move that wider slices bring, as by Richardson. The share of the
     move that chance explains is taken off first, as in Hausman's test.
     """
     fewer, factor = Slicing(_FEWER), 1 / (_SLICES / _FEWER - 1)
     if fine.estimate.slicing.lag:  # an older lag has lost its skew, however narrow the slices
         fewer, factor = SINGLE, 1.0
-    there = Likelihood(fine.record, replace(fine.estimate, slicing=fewer)).slope(x)
+    coarse = Likelihood(fine.record, replace(fine.estimate, slicing=fewer))
+    here, there = fine.slope(x), coarse.slope(x)
     if not np.isfinite(there.scatter).all():
-        return np.zeros(len(x))
+        return np.zeros(len(x)), 0.0
     room = fine.lower - x, fine.upper - x
     move = bounded_step(there.gradient, there.information, *room, 0.0, np.inf)[0]
-    size = move @ fine.slope(x).information @ move
-    here, there = (each.within(x > fine.lower) for each in (fine.slope(x), there))
+    size = move @ here.information @ move
+    # Merging blurs the state as dynamical noise does, which a variance held at zero can't show.
+    unbounded = [each.gradient[-2] / each.information[-2, -2] for each in (here, there)]
+    hidden = factor * max(unbounded[0] - unbounded[1] + move[-2], 0.0)
+    here, there = here.within(x > fine.lower), there.within(x > fine.lower)
     chance = max(np.sum(here.information * (there.covariance - here.covariance)), 0.0)
     share = math.sqrt(1 - chance / size) if size > chance else 0.0
-    return factor * share * move
+    return factor * share * move, hidden
 
 
 def _slicing(record: Record, estimate: Estimate) -> Slicing:
