@@ -3,9 +3,8 @@
 import numpy as np
 from scipy.signal import lfilter
 
+from benchmarks.jobs import SIZES
 from benchmarks.oscillators import oscillator
-
-SIZES = (10**3, 10**5, 10**7)
 
 
 def writer(make):

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 COVERS = (0.90, 0.98)  # what a 95% interval must achieve
+SIZES = (997, 99_997, 9_999_997)  # as awkward for an FFT as real lengths are
 
 
 class Race(NamedTuple):
@@ -24,7 +25,7 @@ class Load(NamedTuple):
 
     job: str
     prepare: Callable[[int], Callable[[], object]]
-    sizes: tuple[int, ...] = (10**3, 10**5, 10**7)
+    sizes: tuple[int, ...] = SIZES
 
 
 class Study(NamedTuple):

@@ -1,7 +1,7 @@
 """Surrogate data: what a record would look like if it were linear."""
 
 import numpy as np
-from scipy import fft, special
+from scipy import fft, special  # unlike NumPy, SciPy keeps the FFT's plan for an awkward length
 
 from noisydyn.core.arrays import bridged
 from noisydyn.core.door import as_signal, standardize
@@ -33,7 +33,7 @@ def surrogates(y: Data, count: int = 99, *, method: str = "iaaft", seed: int = 0
     rng = generator(seed)
     reduced, mean, scale = standardize(values)
     valid = np.flatnonzero(~np.isnan(values))
-    spectrum = np.fft.rfft(bridged(reduced))
+    spectrum = fft.rfft(bridged(reduced))
     levels = np.sort(values[valid])
     rows = np.full((count, len(values)), np.nan)
     for row in rows:
@@ -67,7 +67,7 @@ def randomize_phases(spectrum: np.ndarray, length: int, rng: np.random.Generator
     turns[0] = 1
     if length % 2 == 0:  # the Nyquist term is real
         turns[-1] = np.sign(turns[-1].real)
-    return np.fft.irfft(spectrum * turns, length)
+    return fft.irfft(spectrum * turns, length)
 
 
 def _refined_order(series: Array, amplitudes: Array, valid: np.ndarray, levels: Array) -> Array:
@@ -76,13 +76,13 @@ def _refined_order(series: Array, amplitudes: Array, valid: np.ndarray, levels: 
     for _ in range(_MOST_ITERATIONS):
         order = valid[np.argsort(series[valid])]
         series[order] = levels
-        spectrum = np.fft.rfft(series)
+        spectrum = fft.rfft(series)
         sizes = np.abs(spectrum)
         error = np.sum((sizes - amplitudes) ** 2)
         if error >= _STALL * last:
             break
         last = error
-        series = np.fft.irfft(spectrum * amplitudes / np.where(sizes > 0, sizes, 1), len(series))
+        series = fft.irfft(spectrum * amplitudes / np.where(sizes > 0, sizes, 1), len(series))
     return order
 
 
