@@ -257,6 +257,36 @@ def chain_trial(seed):
     return {"converged": fit.converged, "covered": np.mean(list(coverage(fit, truth).values()))}
 
 
+# Equations, what is observed, typical constants, and the span of a record.
+ASSORTED = (
+    (PREY, "x1", PREY_TRUTH, 20),
+    ("x' = r*x*(1 - x/K)", "x", {"r": 1, "K": 10, "x(0)": 0.3}, 10),
+    ("x' = v; v' = -c*v - k*sin(x)", "x", {"c": 0.2, "k": 4, "x(0)": 1, "v(0)": 0.5}, 15),
+    ("x' = v; v' = mu*(1 - x^2)*v - k*x", "x", {"mu": 1.5, "k": 1, "x(0)": 1, "v(0)": 1}, 30),
+    ("s' = -v*s/(K + s)", "s", {"v": 1, "K": 2, "s(0)": 6}, 15),
+)
+
+
+def random_trial(seed):
+    """A random system, length, noise, share of gaps and guess."""
+    rng = np.random.default_rng([2, seed])
+    equations, observe, typical, span = ASSORTED[seed % len(ASSORTED)]
+    system = nd.System(equations, observe=observe)
+    truth = {name: value * 1.5 ** rng.uniform(-1, 1) for name, value in typical.items()}
+    t = np.sort(np.append(0, rng.uniform(0, span, int(10 ** rng.uniform(1.8, 3.3)))))
+    clean = system.simulate(truth, t)
+    y = clean + clean.std() * 10 ** rng.uniform(-3, -0.5) * rng.standard_normal(len(t))
+    y[rng.random(len(t)) < rng.uniform(0, 0.3)] = np.nan
+    guess = {name: truth[name] * 3 ** rng.uniform(-1, 1) for name in system.parameters}
+    fit = nd.fit_ode(system, y, t=t, guess=guess)
+    best = np.nansum(fit.residuals**2) <= np.nansum((y - clean) ** 2)
+    return {
+        "optimum": fit.converged and best,
+        "false success": fit.converged and not best,
+        "covered": np.mean(list(coverage(fit, truth).values())),
+    }
+
+
 def studies():
     def covering(*names):
         return {f"{name} covered": COVERS for name in names}
@@ -282,5 +312,7 @@ def studies():
         yield Study(f"SIR from daily cases, {noise} noise", trial, expect, 300)
     expect = {"called inseparable": (0.95, 1)}
     yield Study("SIR from early growth alone", epidemic_trial("poisson", 0, 12), expect)
+    expect = {"optimum": (0.98, 1), "false success": never, "covered": COVERS}
+    yield Study("five systems with random constants, times, noise and gaps", random_trial, expect)
     expect = {"converged": always, "covered": COVERS}
     yield Study("20 states, 30 parameters", chain_trial, expect)

@@ -45,6 +45,19 @@ def test_a_skewed_top_is_found_on_a_narrower_sphere():
     assert before > 0.025 and abs(after) < before / 2
 
 
+def test_a_sphere_that_was_widened_over_a_cliff_is_narrowed_again():
+    rng = np.random.default_rng(0)
+
+    def evaluate(points):
+        x, y, z = np.transpose(points)
+        values = -450 * x**2 - (y - 6) ** 2 / 4 - z**2 / 8 - 1e6 * (abs(z) - 2.5).clip(0) ** 2
+        return values + 0.3 * rng.standard_normal(len(x)), np.full(len(x), 0.09)
+
+    for _ in range(10):
+        summit = climb(evaluate, np.zeros(3), np.diag([900, 0.5, 0.25]), OPEN, 0.3, rng)
+        assert summit.error < 0.5 and summit.information[0, 0] == pytest.approx(900, rel=0.5)
+
+
 def test_bound_holds():
     summit = climbed(0, INFORMATION, (np.array([0.1, -9, -9]), OPEN[1]))
     rest = -np.linalg.solve(INFORMATION[1:, 1:], INFORMATION[1:, 0] * 0.1)

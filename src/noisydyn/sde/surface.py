@@ -22,6 +22,7 @@ _NEAR = 0.45  # a top within this share of the radius is well inside the sphere
 _PRIOR = 0.5  # how far the curvature may be from the last round's, as a share
 _KEPT = 1 + 1.5 * _NEAR  # radii, within which earlier points still count
 _VALID = 0.7  # the share of a sphere on which the model must have a value
+_CLIFF = 10.0  # a fall of so many squared radii is 20 times that of the quadratic
 _ROUNDS = 40
 
 
@@ -56,6 +57,7 @@ def climb(
     """
     seen = _Points(np.empty((0, len(x))), np.empty(0), np.empty(0))
     trust, span = 3.0, 1.0  # the longest step in radii, and the widest sphere in coordinates
+    widest = math.inf  # the span at which the function was still something like a quadratic
     safe, height = x, -math.inf  # the last centre that was no worse than those before it
     for _ in range(_ROUNDS):
         radius = _radius(noise)
@@ -63,6 +65,9 @@ def climb(
         batch = np.clip(x + radius * _sphere(len(x), rng) @ axes.T, *bounds)
         new = _Points(batch, *evaluate(list(batch)))
         centre, valid = new.values[:2].max(), np.isfinite(new.values)
+        if span > 1 and not new.values.min() > centre - _CLIFF * radius**2:
+            span = widest = span / 2
+            continue
         if not centre > height - 3 * noise - 1:  # the step overshot
             x, trust = (x + safe) / 2, trust / 2
             continue
@@ -84,7 +89,7 @@ def climb(
         distance = float(np.linalg.norm(inverse @ step))
         # A slope along a direction that is too flat for the sphere calls for a wider one.
         cramped = gradient @ (free - step) > 1 and abs(slope).max() > 3 * wobble
-        span *= 2 if cramped else 1
+        span = min(2 * span, widest) if cramped else span
         x = x + step * min(1.0, trust * radius / max(distance, 1e-9))
         near = not cramped and distance < _NEAR * radius + (0 if settle else wobble)
         if near and (not settle or _is_settled(seen, noise / radius**2, wobble)):
@@ -135,9 +140,9 @@ def _is_settled(seen: _Points, blur: float, wobble: float) -> bool:
 
 
 def _held_in(information: Array, least: float) -> Array:
-    """The covariance, with no standard error above 1/least."""
+    """The covariance, with no standard error above 1/least, nor any that rounding would lose."""
     values, vectors = np.linalg.eigh(information)
-    return (vectors / np.maximum(values, least**2)) @ vectors.T
+    return (vectors / values.clip(least**2, 1e12 * least**2)) @ vectors.T
 
 
 def _sphere(count: int, rng: np.random.Generator) -> Array:
