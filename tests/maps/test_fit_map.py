@@ -1,4 +1,5 @@
 import pickle
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -6,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import noisydyn as nd
-from benchmarks.maps import HENON, LOGISTIC, henon, logistic
+from benchmarks.maps import HENON, LOGISTIC, henon, logistic, observed, polynomial
 
 BASES = ["polynomial", "rbf", "sigmoid", "local_linear"]
 
@@ -40,6 +41,34 @@ def test_both_noises_of_a_logistic_map_are_told_apart():
     assert np.median([f.model.process_noise_std for f in fits]) == pytest.approx(0.01, rel=0.1)
     assert np.median([f.model.noise_std for f in fits]) == pytest.approx(0.0205, rel=0.1)
     assert all(each.process_noise_p < 0.01 for each in fits)
+
+
+@pytest.mark.parametrize(("noise", "within"), [(0.1, 0.015), (0.2, 0.05)])
+def test_a_steep_map_keeps_its_terms_and_its_slope(noise, within):
+    truth = polynomial("Duffing", kicked=False)
+    fit = nd.fit_map(observed(truth, 2000, noise, 0), max_order=3)
+    assert fit.model.terms == pytest.approx(truth.terms, abs=within)
+    assert all(abs(fit.params[k] - v) < 3 * fit.stderr[k] for k, v in truth.terms.items())
+    assert fit.log_likelihood == pytest.approx(fit.model.log_likelihood(fit.signal))
+    assert "Gaussian-sum filter" in fit.summary()
+
+
+def test_a_cycle_without_dynamical_noise_converges():
+    truth = polynomial("delayed logistic", kicked=False)
+    fits = [nd.fit_map(observed(truth, 2000, 0.1, seed), 2, degree=2) for seed in range(12)]
+    assert all(each.converged for each in fits)
+    assert all(each.model.terms == pytest.approx(truth.terms, abs=0.01) for each in fits)
+
+
+def test_outliers_leave_the_filter_that_fits_better():
+    y = henon()
+    y[100::200] += 1.5
+    fit = nd.fit_map(y, 2, degree=2)
+    assert (
+        fit.log_likelihood
+        >= max(replace(fit.model, slices=k).log_likelihood(y) for k in (1, 9)) - 1e-6
+    )
+    assert curvature(fit.model) == pytest.approx(1.4, abs=0.06)
 
 
 def test_without_observation_noise_the_default_is_least_squares():
@@ -195,6 +224,18 @@ def test_multiple_shooting_finds_henon():
     assert fit.model.noise_std == pytest.approx(0.072, rel=0.05)
     assert not fit.notes
     assert "multiple shooting" in fit.summary()
+
+
+def test_multiple_shooting_takes_a_long_noisy_record_without_bias():
+    fit = nd.fit_map(henon(12_000, 0.3), 2, degree=2, method="multiple_shooting")
+    assert fit.converged
+    assert curvature(fit.model) == pytest.approx(1.4, abs=0.015)  # the closest orbit has 1.43
+
+
+def test_multiple_shooting_does_not_depend_on_units():
+    options = {"order": 2, "degree": 2, "method": "multiple_shooting"}
+    one, other = (nd.fit_map(henon(500) * unit, **options) for unit in (1.0, 1e-6))
+    assert other.params["x(t-1)^2"] * 1e-6 == pytest.approx(one.params["x(t-1)^2"], rel=1e-5)
 
 
 def test_multiple_shooting_warns_of_dynamical_noise():

@@ -5,7 +5,7 @@ import pytest
 from scipy.stats import norm
 
 import noisydyn as nd
-from benchmarks.maps import henon
+from benchmarks.maps import henon, logistic, polynomial
 from noisydyn.maps import ExpAR, NetworkMap, PolynomialMap, kernels
 
 NOISES = {"process_noise_std": 0.05, "noise_std": 0.1}
@@ -93,6 +93,46 @@ def test_a_linear_map_agrees_with_the_kalman_filter(delay):
     assert ratios.std() < 0.2
 
 
+def grid_log_densities(y, process, noise):
+    """The logistic map's exact filter, on a fine grid."""
+    x = np.linspace(0, 1.1, 700)
+    step = norm.pdf(x[:, None], 3.7 * x * (1 - x), process) * (x[1] - x[0])
+    belief, densities = norm.pdf(x, y[0], noise), [np.nan]
+    for value in y[1:]:
+        belief = step @ (belief / belief.sum()) * norm.pdf(value, x, noise)
+        densities.append(np.log(belief.sum()))
+    return np.array(densities)
+
+
+def test_slices_give_the_exact_likelihood_where_one_gaussian_does_not():
+    y, model = logistic(400, 0.3), polynomial("logistic", kicked=True)
+    exact = grid_log_densities(y, 0.01, 0.06)
+    one, nine = (
+        dataclasses.replace(model, noise_std=0.06, slices=k).log_densities(y) - exact
+        for k in (1, 9)
+    )
+    assert np.std(nine[10:]) < 0.05 < 0.2 < np.std(one[10:])
+
+
+@pytest.mark.parametrize("lag", [1, 2])
+def test_slices_leave_a_linear_map_nearly_as_it_is(lag):
+    model = PolynomialMap(powers=np.eye(2), coefficients=[1.2, -0.6], delay=2, **NOISES)
+    cut = dataclasses.replace(model, slices=9, sliced_lag=lag)
+    y = model.simulate(401)
+    y[[50, 52, 399]] = y[200:220] = np.nan
+    np.testing.assert_allclose(cut.log_densities(y), model.log_densities(y), atol=0.05)
+    ours, exact = cut.forecast(y, 6), model.forecast(y, 6)
+    np.testing.assert_allclose(ours.mean, exact.mean, atol=0.005)
+    np.testing.assert_allclose(ours.std, exact.std, rtol=0.05)
+
+
+def test_slices_find_the_state_again_after_a_jump():
+    model = dataclasses.replace(polynomial("Hénon", kicked=False), noise_std=0.015, slices=9)
+    later = henon(200, 0.02, seed=1)
+    joined = model.log_densities(np.append(henon(200, 0.02), later))
+    assert joined[206:].sum() == pytest.approx(model.log_densities(later)[6:].sum(), abs=3)
+
+
 def test_without_observation_noise_the_density_is_a_regression():
     model, formula = MODELS[0]
     model = dataclasses.replace(model, noise_std=0.0)
@@ -135,6 +175,8 @@ def test_a_free_run_has_the_data_s_spectrum():
         lambda: MODELS[0][0].log_likelihood([1.0, 2.0]),
         lambda: ExpAR(phi=[0.5], pi=[0.1, 0.2], gamma=1.0),
         lambda: ExpAR(phi=[0.5], pi=[0.1], gamma=1.0).log_densities([1.0, 2.0]),
+        lambda: dataclasses.replace(MODELS[0][0], slices=0),
+        lambda: dataclasses.replace(MODELS[0][0], sliced_lag=4).log_densities(np.ones(9)),
         lambda: PolynomialMap(powers=[[-1]], coefficients=[1.0]),
         lambda: NetworkMap(basis="rbf", units=UNITS, weights=[1.0]),
     ],

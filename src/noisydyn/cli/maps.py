@@ -87,7 +87,7 @@ def map_(
     all_terms
         Keep the terms that the data don't support.
     seed
-        For the places of radial functions and sigmoids.
+        For the places of radial functions and sigmoids, and multiple shooting's bootstrap.
     """
     fit = nd.fit_map(
         source.recording(),

@@ -56,7 +56,7 @@ def fit_map(
     fs, dt
         The sampling rate or step of a plain array.
     seed
-        For the places of radial functions and sigmoids.
+        For the places of radial functions and sigmoids, and multiple shooting's bootstrap.
     """
     check_choice("basis", basis, [*BASES, "local_linear"])
     check_choice("method", method, ["auto", "least_squares", "likelihood", "multiple_shooting"])

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import replace
+from functools import partial
 from operator import attrgetter
 from typing import Any
 
@@ -25,6 +25,9 @@ from noisydyn.maps.regression import EXACT, NO_NOISE, Estimate
 from noisydyn.maps.search import choose, complete, reconsidered
 
 HIGHEST_ORDER = 100
+_USUAL_ORDER, _USUAL_EXPAR = 6, 20  # how far the search goes by itself,
+_USUAL_DEMAND, _ROWS_A_TERM = 500, 4  # with at most so many terms, and so many rows for each
+_LOW_ORDER, _FEW_ROWS = 3, 50  # up to this order it goes on whenever gaps leave so many rows
 BASES: dict[str, type[Basis]] = {
     each.name: each for each in (Polynomials, RadialFunctions, Sigmoids)
 }
@@ -68,17 +71,10 @@ def fit_fields(signal: Signal, options: Mapping[str, Any]) -> dict[str, Any]:
     best = complete(basis, record.z if shooting else z, chosen, mean / scale)
     common, notes = _common(signal, record, best.form.order, mean, scale), basis.notes(best)
     if shooting:
-        kicked = best.process > max(_Z99 * best.stderr[1], NO_NOISE)
-        notes += (_KICKED,) * bool(kicked)
-        model = _model(basis, best, mean, scale, common)
-
-        def smooth(series: Array) -> Array:
-            return (model.smooth(mean + scale * series) - mean) / scale
-
+        notes += (_KICKED,) if best.process > max(_Z99 * best.stderr[1], NO_NOISE) else ()
+        smooth = partial(_smoothed, _model(basis, best, mean, scale, common), mean, scale)
         best = shoot(z, record.delay, best, smooth, basis.seed)
-    if basis.overlap > 1:
-        stderr = tuple(each * math.sqrt(basis.overlap) for each in best.stderr)
-        best = replace(best, spread=best.spread * basis.overlap, stderr=stderr)
+    best = best.widened(basis.overlap)
     method = basis.plain_method if asked in ("auto", "likelihood") else asked
     method = "likelihood" if best.filtered else method
     pairs = basis.parameters(best, mean, scale) | {
@@ -106,6 +102,10 @@ def _model(
     own = {"process_noise_std": process, "noise_std": noise}
     own |= {"slices": estimate.slicing.gaussians, "sliced_lag": estimate.slicing.lag + 1}
     return basis.build(estimate, mean, scale, **own, **common)
+
+
+def _smoothed(model: Any, mean: float, scale: float, z: Array) -> Array:
+    return (model.smooth(mean + scale * z) - mean) / scale
 
 
 def rising_orders(values: Array, top: int, options: Mapping[str, Any]) -> tuple[OrderScore, ...]:
@@ -160,11 +160,13 @@ def _shared_rows(z: Array, options: Mapping[str, Any], method: str) -> tuple[Rec
     check_demand(demand(top), len(z) - top * delay, method)
     record = Record.complete(z, top, delay)
     check_demand(demand(top), len(record.rows), method)
-    fewest = len(record.rows) / 2  # gaps must not leave a high order only a few rows
-    for higher in range(1 if asked else 20 if options["basis"] == "expar" else 6, 1, -1):
-        if demand(higher) <= min((len(z) - higher * delay) / 4, 500):
+    usual = _USUAL_EXPAR if options["basis"] == "expar" else _USUAL_ORDER
+    half = len(record.rows) / 2  # gaps must not leave a high order only a few rows
+    for higher in range(1 if asked else usual, 1, -1):
+        needed = _ROWS_A_TERM * demand(higher)
+        if demand(higher) <= _USUAL_DEMAND and needed <= len(z) - higher * delay:
             rows = Record.complete(z, higher, delay)
-            if len(rows.rows) >= max(fewest if higher > 3 else min(fewest, 50), 4 * demand(higher)):
+            if len(rows.rows) >= max(needed, half if higher > _LOW_ORDER else min(half, _FEW_ROWS)):
                 record, top = rows, higher
                 break
     return record.excerpt(top, _kind(options).excerpt), range(order or 1, top + 1)

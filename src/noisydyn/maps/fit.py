@@ -33,7 +33,7 @@ if TYPE_CHECKING:
 _LEVELS = "process_noise_std", "noise_std"
 _METHODS = {
     "likelihood": "Observation and dynamical noise are estimated together with the map, by the "
-    "likelihood of a Gaussian filter.",
+    "likelihood of a {} filter.",
     "multiple_shooting": "The map is fitted by multiple shooting, which takes all noise for "
     "observation noise.",
 }
@@ -77,6 +77,12 @@ class MapFit(Fit[Any]):
     def standardized_residuals(self) -> Array:
         """The errors over their predicted standard deviations."""
         return self._predictions[0] / np.sqrt(self._predictions[1])
+
+    @cached_property
+    def log_likelihood(self) -> float:
+        """The log-density of the data in their own units, given the first order·delay samples."""
+        unit = self.observations * math.log(self.model._frame[1])
+        return float(np.nansum(self._predictions[2])) - unit
 
     @property
     def process_noise_p(self) -> float:
@@ -151,7 +157,7 @@ class MapFit(Fit[Any]):
 
     @cached_property
     def _predictions(self) -> Array:
-        """In the model's own unit, where no variance overflows."""
+        """Errors, variances and log-densities in the model's unit, where nothing overflows."""
         return self.model._predictions(self.model._reduce(self.signal.values))
 
     @cached_property
@@ -194,8 +200,9 @@ class MapFit(Fit[Any]):
         if self.method == "likelihood":
             p = self.process_noise_p
             verdict = "differs from zero" if p < 0.01 else "is consistent with zero"
+            how = _METHODS[self.method].format("Gaussian" + "-sum" * (self.model.slices > 1))
             return (
-                f"{_METHODS[self.method]} The observation noise has a standard deviation of "
+                f"{how} The observation noise has a standard deviation of "
                 f"{noise}. The dynamical noise, {process}, {verdict} ({p_value(p)})."
             )
         reason = ", which observation noise would flatten"

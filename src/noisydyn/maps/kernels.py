@@ -5,12 +5,14 @@ observation noise. The last axis of ``lanes``, ``mean``, ``root`` and ``work`` r
 """
 
 import math
+from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from noisydyn.core.jit import jit
 from noisydyn.core.types import Array
+from noisydyn.filters.gaussian import OBSERVE, TRANSITION
 from noisydyn.filters.kalman_lanes import WIDTH, load, spread, store
 from noisydyn.maps.lanes import clip, sqrt
 
@@ -18,7 +20,7 @@ POLYNOMIAL, RBF, SIGMOID, EXPAR = range(4)
 LONGEST_GAP = 2  # missing steps that the filter bridges; after more it starts afresh
 FADED = 48.0  # exp(−u) is zero to rounding from here on
 _REACH = math.sqrt(3)  # of the sigma points, in standard deviations
-POINT, TERMS, SLOPES, CARRIED = range(4)  # the rows of ``work``
+POINT, TERMS, SLOPES, CARRIED, KICKS = range(5)  # the rows of ``work``
 
 _piece = jit(_nrt=False, forceinline=True)
 
@@ -45,7 +47,7 @@ def aligned(rows: int, columns: int) -> Array:
 
 def workspace(form: Form) -> Array:
     """The kernels' ``work``."""
-    return aligned(CARRIED + 1, max(form.size, form.order))
+    return aligned(KICKS + 1, max(form.size, form.order))
 
 
 @_piece
@@ -113,8 +115,8 @@ def _iterate(form: Form, lanes: Array, limits: Array, state: Array, x: Array, wo
                 work[POINT, i, b] = state[i, first + b]
         for t in range(len(x)):
             for b in paths:
-                work[SLOPES, 0, b] = x[t, first + b]
-            value = _image(form, lanes, group, work) + load(work, SLOPES, 0)
+                work[KICKS, 0, b] = x[t, first + b]
+            value = _image(form, lanes, group, work) + load(work, KICKS, 0)
             for i in range(order - 1, 0, -1):
                 store(work, POINT, i, load(work, POINT, i - 1))
             store(work, POINT, 0, clip(value, spread(limits[0]), spread(limits[1])))
@@ -263,16 +265,21 @@ def _differences(errors: Array, variances: Array, slopes: Array, parts: Array) -
 
 
 def pack(form: Form, lane: Array, limits: Array) -> Array:
-    """A map as the one vector that ``transition`` and ``observe`` take."""
+    """A map as the one vector that ``shared_model`` takes."""
     header = [form.kind, *form.table.shape]
     return np.concatenate([header, limits, form.table.ravel(), lane.repeat(WIDTH)])
 
 
-@jit
-def transition(
+@cache
+def shared_model() -> tuple[Any, Any]:
+    """The transition and the observation, compiled for ``filters.gaussian`` to call by pointer."""
+    return jit(_transition, signature=TRANSITION), jit(_observe, signature=OBSERVE)
+
+
+def _transition(
     points: Array, t: float, h: float, packed: Array, moved: Array, noise: Array
 ) -> None:
-    """A step of the delay vector, for ``filters.gaussian``."""
+    """A step of the delay vector."""
     (order, count), rows, columns = points.shape, int(packed[1]), int(packed[2])
     table = packed[5 : 5 + rows * columns].reshape(rows, columns)
     lanes = packed[5 + rows * columns :].reshape(1, -1, WIDTH)
@@ -280,14 +287,13 @@ def transition(
     for i in range(order):
         for m in range(count):
             moved[i, m] = points[i, m]
-    work = np.zeros((CARRIED + 1, max(form.size, order), WIDTH))
+    work = np.zeros((KICKS + 1, max(form.size, order), WIDTH))
     _iterate(form, lanes, packed[3:5], moved, np.zeros((1, count)), work)
     noise[0, 0] = lanes[0, -2, 0]
 
 
-@jit
-def observe(points: Array, t: float, packed: Array, seen: Array, noise: Array) -> None:
-    """The newest value under observation noise, for ``filters.gaussian``."""
+def _observe(points: Array, t: float, packed: Array, seen: Array, noise: Array) -> None:
+    """The newest value under observation noise."""
     for m in range(points.shape[1]):
         seen[0, m] = points[0, m]
     noise[0] = packed[-1]

@@ -88,10 +88,8 @@ class ParametricMap(Map):
         return LastState(*bank.last_state(), len(chain) - end)
 
     def _bank(self, z: Array) -> Bank:
-        slicing = Slicing(
-            self.slices, check_count("sliced_lag", self.sliced_lag, high=self.order) - 1
-        )
-        return Bank(self._terms[0], self._lane[:, None], self._guard(z), slicing)
+        lag = check_count("sliced_lag", self.sliced_lag, high=self.order) - 1
+        return Bank(self._terms[0], self._lane[:, None], self._guard(z), Slicing(self.slices, lag))
 
     def _filter(self, chain: Array, begin: int) -> Filtered:
         """Filter from the state before ``begin``, which is the result's row 0."""
@@ -99,14 +97,9 @@ class ParametricMap(Map):
         y, lane = np.append(np.nan, chain[begin:])[:, None], self._lane
         steps = np.arange(len(y), dtype=np.int64).clip(0, 1)
         state = chain[:begin][::-1][: self.order], lane[-1] * np.eye(self.order)
-        model = (
-            kernels.transition,
-            kernels.observe,
-            kernels.pack(self._terms[0], lane, self._guard(chain)),
-        )
-        return gaussian_filter(
-            *model, y, steps.cumsum(dtype=float), steps, *state, start=0.0, keep=True
-        )
+        packed = kernels.pack(self._terms[0], lane, self._guard(chain))
+        model, times = (*kernels.shared_model(), packed), steps.cumsum(dtype=float)
+        return gaussian_filter(*model, y, times, steps, *state, start=0.0, keep=True)
 
 
 def _latest(ends: np.ndarray, position: int) -> int:

@@ -75,6 +75,13 @@ class Estimate:
         span = self.span @ (vectors * np.sqrt(levels.clip(_DEPENDENT, 1)))
         return self.restarted(replace(self, span=span, spread=np.diag(levels.clip(1))))
 
+    def widened(self, factor: float) -> "Estimate":
+        """With all squared standard errors multiplied by ``factor``."""
+        if factor == 1:
+            return self
+        stderr = tuple(each * math.sqrt(factor) for each in self.stderr)
+        return replace(self, spread=self.spread * factor, stderr=stderr)
+
     def errors_of(self, functionals: Array) -> Array:
         """The standard errors of ``functionals @ weights``."""
         slopes = functionals @ self.span
@@ -122,19 +129,8 @@ def solve(
     span = np.zeros((form.size, size))
     span[kept] = unit * lapack.dtrtri(part[:-1, :-1])[0] if size else 0
     score, stderr = gaussian_score(variance, count), (0.0, variance * math.sqrt(2 / count), 0.0)
-    coordinates = part[:-1, -1] / unit
-    return Estimate(
-        form,
-        span,
-        coordinates,
-        np.eye(size),
-        kept,
-        count,
-        score,
-        variance,
-        gamma=gamma,
-        stderr=stderr,
-    )
+    found = form, span, part[:-1, -1] / unit, np.eye(size), kept
+    return Estimate(*found, count, score, variance, gamma=gamma, stderr=stderr)
 
 
 def gaussian_score(variance: float, count: int) -> float:
