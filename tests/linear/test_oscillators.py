@@ -321,3 +321,10 @@ def test_a_filter_that_is_dropped_leaves_no_peak_behind():
         y = 0.5 * oscillator(3500, 42, 500, rng) + 0.8 * oscillator(3500, 6.5, 100, rng)
         y += 1.5 * coloured(3500, 2, rng) + rng.standard_normal(3500)
         assert any(abs(mode.period - 6.5) < 0.2 for mode in nd.fit_oscillators(y).oscillations)
+
+
+def test_the_strongest_of_more_harmonics_than_components_are_reported():
+    rng, phase = np.random.default_rng(1), 2 * np.pi * 0.01463 * np.arange(20_000)
+    y = sum(np.sin(k * phase) / k for k in range(1, 25)) + 0.3 * coloured(len(phase), 2, rng)
+    found = nd.fit_oscillators(y + 0.03 * rng.standard_normal(len(y))).oscillations
+    assert [mode.frequency / 0.01463 for mode in found[:4]] == pytest.approx([1, 2, 3, 4], rel=1e-3)

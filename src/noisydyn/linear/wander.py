@@ -30,7 +30,7 @@ class _Bands:
     def __init__(self, values: Array, fs: float) -> None:
         self.columns = values.reshape(len(values), -1)[: quick_length(min(len(values), _LONGEST))]
         self.duration = len(self.columns) / fs
-        self.valid = ~np.isnan(self.columns).any(axis=1)
+        self.valid = ~np.isnan(self.columns.sum(axis=1))
 
     def is_wandering(self, mode: Mode) -> bool:
         """Whether the data near the mode's frequency speak against plain damping."""

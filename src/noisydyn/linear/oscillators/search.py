@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from noisydyn.core.types import Array
+from noisydyn.linear.oscillators import proposals
 from noisydyn.linear.oscillators.mixture import (
     HIGH_PASS,
     LOW_PASS,
@@ -15,7 +15,7 @@ from noisydyn.linear.oscillators.mixture import (
     Mixture,
     white,
 )
-from noisydyn.linear.oscillators.ordinates import Ordinates, eighth_octaves
+from noisydyn.linear.oscillators.ordinates import Ordinates
 from noisydyn.linear.oscillators.peaks import variances
 from noisydyn.linear.oscillators.whittle import Bins, binned
 
@@ -32,22 +32,16 @@ class Move(NamedTuple):
     mixture: Mixture
 
 
-class Window(NamedTuple):
-    """A stretch of ordinates, with their mean ratio to the spectrum."""
-
-    evidence: float
-    centre: int
-    length: int
-    mean: float
-
-
 def search(data: Ordinates) -> Mixture:
     """The mixture that BIC prefers."""
-    best = reduce(partial(_better, data), (_grown(data, start) for start in _starts(data)))
+    best = reduce(partial(_better, data), (_grown(data, start) for start in proposals.starts(data)))
     if best.find(LOW_PASS, HIGH_PASS) and _misses_a_peak(data, best):
         # A filter that comes early can take a peak's place for good, so let the filters come last.
         unfiltered = _grown(data, white(np.median(data.power)), filters=False)
         best = _better(data, best, _grown(data, unfiltered))
+    if len(best.kinds) == MAX_COMPONENTS and _misses_a_tall_line(data, best):
+        # With more lines than components, the likelihood doesn't care which ones are left out.
+        best = _grown(data, proposals.tallest_lines(data, MAX_COMPONENTS // 2))
     return best
 
 
@@ -57,18 +51,24 @@ def _better(data: Ordinates, first: Mixture, second: Mixture) -> Mixture:
 
 def _misses_a_peak(data: Ordinates, mixture: Mixture) -> bool:
     """Whether some excess of power would pay for an oscillator."""
-    evidence = max(_windows(_misfit(data, mixture)[0])).evidence
+    evidence = max(proposals.windows(proposals.misfit(data, mixture)[0])).evidence
     return bool(evidence > _PRICES[OSCILLATOR] * np.log(data.samples) / 2)
+
+
+def _misses_a_tall_line(data: Ordinates, mixture: Mixture) -> bool:
+    missed = data.power[proposals.misfit(data, mixture)[0] > 20]
+    return bool(missed.max(initial=0) > 0.1 * data.power.max())
 
 
 def _grown(data: Ordinates, start: Mixture, filters: bool = True) -> Mixture:
     mixture = _refit(data, start)
     for _ in range(2 * MAX_COMPONENTS):
-        trials = (
-            each for each in _additions(data, mixture) if filters or each.kinds[-1] <= OSCILLATOR
-        )
+        if len(mixture.kinds) == MAX_COMPONENTS:
+            break
+        trials = list(proposals.additions(data, mixture))
+        trials = [each for each in trials if filters or each.kinds[-1] <= OSCILLATOR]
         best = max((_try(data, mixture, trial) for trial in trials), key=lambda move: move.gain)
-        if best.gain <= 0 or len(mixture.kinds) == MAX_COMPONENTS:
+        if best.gain <= 0:
             break
         mixture = _pruned(data, _refit(data, best.mixture))
     pruned = _pruned(data, mixture, thorough=True)
@@ -80,30 +80,9 @@ def _grown(data: Ordinates, start: Mixture, filters: bool = True) -> Mixture:
 def force_oscillator(data: Ordinates, mixture: Mixture, band: tuple[float, float]) -> Mixture:
     """The mixture with its best further oscillator in a band, whether BIC wants it or not."""
     inside = (band[0] <= data.omega) & (data.omega <= band[1])
-    ratio, level = _misfit(data, mixture)
-    trials = _oscillators(data, mixture, np.where(inside, ratio, 0), level)
+    ratio, level = proposals.misfit(data, mixture)
+    trials = proposals.oscillators(data, mixture, np.where(inside, ratio, 0), level)
     return max((_try(data, mixture, trial) for trial in trials), key=lambda m: m.gain).mixture
-
-
-def _starts(data: Ordinates) -> Iterator[Mixture]:
-    """White noise behind the filters that the spectrum's ends suggest.
-
-    A filter is hard to bring in once oscillators have taken its place, so it starts a search.
-    """
-    firsts, levels = eighth_octaves(data.omega, data.power)
-    omega = data.omega[firsts]
-    start = white(np.median(data.power))
-    if data.cut_above:
-        yield start  # in case the filter slides down onto a strong peak
-        corner = omega[levels >= np.median(levels[omega > omega[-1] / 3]) / 2][-1]
-        start = start.add(LOW_PASS, np.log(levels[-1]) - 3, 2, np.log(corner), 0.5)
-    yield start
-    rise = np.flatnonzero(levels > levels.max() / 4)[0]
-    lowest = levels[: rise + 1].min()
-    if omega[rise] < np.pi / 3 and (data.cut_below or lowest < levels[rise : rise + 8].mean() / 8):
-        floor = levels[: rise // 2 + 1].mean() / 2
-        pushed = start.add(HIGH_PASS, np.log(floor), 2, np.log(omega[rise]))
-        yield pushed.add(RELAXATOR, np.log(levels.max()), np.log(omega[rise]))
 
 
 def _refit(data: Ordinates, mixture: Mixture) -> Mixture:
@@ -165,63 +144,3 @@ def _reductions(data: Ordinates, mixture: Mixture, thorough: bool) -> Iterator[M
             top = mixture.parts(np.array([frequency / 10]))[index, 0]
             height = max(height, np.log(top + 1e-30))
             yield mixture.drop(index).add(RELAXATOR, height, np.log(frequency + np.exp(decay)))
-
-
-def _misfit(data: Ordinates, mixture: Mixture) -> tuple[Array, Array]:
-    """The periodogram over the spectrum, and the spectrum as it is before the filters."""
-    bins = binned(data, mixture, _COARSE / 2)
-    counts = bins.counts.astype(int)
-    unfiltered = mixture.unfiltered().density(bins.omega)
-    return data.power / np.repeat(mixture.density(bins.omega), counts), np.repeat(
-        unfiltered, counts
-    )
-
-
-def _additions(data: Ordinates, mixture: Mixture) -> Iterator[Mixture]:
-    """Starts for one more component, placed where the periodogram strays most from the spectrum."""
-    ratio, level = _misfit(data, mixture)
-    yield from _oscillators(data, mixture, ratio, level)
-    lengths = np.unique(np.geomspace(1, len(ratio) - 1, 48).astype(int))
-    first = np.cumsum(ratio)[lengths - 1] / lengths
-    last = np.cumsum(ratio[::-1])[lengths - 1] / lengths
-    best = np.argmax(_evidence(first, lengths) * (first > 1))
-    end = lengths[best]
-    height = max(first[best] - 1, 0.2) * np.median(level[:end])
-    yield mixture.add(RELAXATOR, np.log(height), np.log(data.omega[end // 2]))
-    for kind, means, ends in ((HIGH_PASS, first, lengths), (LOW_PASS, last, -lengths)):
-        evidence = _evidence(means, lengths) * (means < 1)
-        if kind not in mixture.kinds and evidence.max() > 2:
-            end = ends[np.argmax(evidence)]
-            floor = np.quantile(data.power[:end] if end > 0 else data.power[end:], 0.1)
-            corner = data.omega[end] * (1.3 if end > 0 else 0.7)
-            yield mixture.add(kind, np.log(floor), 1.8, np.log(corner))
-
-
-def _oscillators(data: Ordinates, base: Mixture, ratio: Array, level: Array) -> Iterator[Mixture]:
-    """Starts at the two most telling windows of excess power that are unlike each other."""
-    windows = _windows(ratio)
-    _, centre, length, _ = best = max(windows)
-    unlike = [
-        w for w in windows if abs(w.centre - centre) > length or not 1 / 8 < w.length / length < 8
-    ]
-    for _, centre, length, mean in [best, *sorted(unlike)[-1:]]:
-        frequency, decay = data.omega[centre], length * np.pi / data.samples
-        height = max(mean - 1, 0.5) * level[centre]
-        yield base.add(OSCILLATOR, np.log(height), np.log(decay), frequency, 0.2)
-
-
-def _windows(ratio: Array) -> list[Window]:
-    """For each length of 1, 2, 4 and so on, the window with the highest mean."""
-    total, windows = np.concatenate([[0], np.cumsum(ratio)]), []
-    for length in (2**power for power in range(int(np.log2(len(ratio))))):
-        stride = max(length // 2, 1)
-        sums = np.diff(total[::stride])
-        sums = sums[1:] + sums[:-1] if length > 1 else sums
-        mean, centre = sums.max() / length, int(np.argmax(sums)) * stride + length // 2
-        windows.append(Window(float(_evidence(max(mean, 1), length)), centre, length, mean))
-    return windows
-
-
-def _evidence(mean: Array | float, count: np.ndarray | int) -> Array:
-    """The log-likelihood gained by scaling the spectrum to a mean ratio over ``count`` values."""
-    return count * (mean - 1 - np.log(mean))
