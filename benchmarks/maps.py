@@ -183,6 +183,21 @@ def polynomial_study(name, kicked, noise, n=2000, seeds=200, **options):
     return Study(case, polynomial_trial(model, n, noise, **options), expect, seeds)
 
 
+def random_trial(seed):
+    """Any of the maps, a little detuned, at any length and noise, and often with gaps."""
+    rng = np.random.default_rng([seed, 2])
+    name = rng.choice(list(MAPS))
+    model = polynomial(name, MAPS[name][2] and rng.random() < 0.5)
+    model = replace(model, coefficients=model.coefficients * rng.uniform(0.97, 1))
+    n = int(10 ** rng.uniform(2.5, 3.6))
+    y = observed(model, n, rng.uniform(0.01, 0.3), seed)
+    y[rng.random(n) < rng.choice([0, 0, 0.05, 0.2])] = np.nan
+    fit = nd.fit_map(y, max_order=4)
+    exact = set(fit.model.terms) == set(model.terms)
+    found = {"exact terms": exact, "converged": fit.converged}
+    return found | {"given exact terms": covers(fit, model.terms) if exact else np.nan}
+
+
 def expar_trial(n, noise):
     truth = {"phi_1": 1.3, "phi_2": -0.7, "pi_1": 0.5, "pi_2": -0.4, "gamma": 1.0}
 
@@ -239,6 +254,8 @@ def studies():
         yield polynomial_study(name, not kicked, 0.3, max_order=4)
     for noise in (0.02, 0.1, 0.3):
         yield polynomial_study("Hénon", False, noise, order=2, degree=2, method="multiple_shooting")
+    expect = {"given exact terms": COVERS, "converged": (0.95, 1)}
+    yield Study("random maps, lengths, noise levels and gaps", random_trial, expect, 300)
     for n, noise in ((500, 0.0), (5000, 0.0), (2000, 0.2), (2000, 0.5)):
         expect = {"covers": COVERS, "noise found": (0.95, 1) if noise else (0, 0.05)}
         yield Study(

@@ -224,6 +224,8 @@ class MapFit(Fit[Any]):
         section = order_section(self._order_scores, self.order)
         aware = self.order_scores and self.method == "likelihood"
         how = "The rows are " + ("noise-aware fits." if aware else "least-squares fits.")
+        if aware and self.model.slices > 1:
+            how += " They use one Gaussian, so their likelihoods lie below the fit's own."
         if self.order_scores and self.order == self.order_scores[-1].order:
             how += " The order used is the highest that was tried, so a higher one may do better."
         if self.model.delay > 1:
