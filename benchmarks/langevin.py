@@ -169,6 +169,8 @@ def studies():
     ):
         case = f"four systems in turn, {method}, {n:,} samples, dt = {dt}, {noise:.0%} noise"
         yield Study(case, partial(_calibration, n, dt, noise, method), expect, 400)
+    case = "random systems, lengths, steps, noise, gaps and scales"
+    yield Study(case, _random_system, coverage | {"gross misses": (0, 0.02)}, 400)
     yield Study("cubic reading of the double well, 30,000 samples", _reading, {"covers": COVERS})
 
 
@@ -258,6 +260,24 @@ def _calibration(n, dt, noise, method, seed):
         "likelihood used": fit.method == "likelihood",
         "converged": fit.converged,
     }
+
+
+def _random_system(seed):
+    rng, z = np.random.default_rng(seed), np.linspace(-6, 6, 601)
+    slope, cube, ripple, tilt, bowl = rng.uniform([-1, 0.1, -1, -0.7, -0.5], [2, 1, 1, 0.7, 1])
+    d1 = -slope * z - cube * z**3 + ripple * np.sin(2 * z + rng.uniform(0, 6))
+    d2 = 0.5 * np.exp(tilt * np.tanh(z) + bowl * z**2 / (2 + z**2))
+    n, dt, scale = 10 ** rng.uniform([3, -2.3, -6], [4.5, -0.6, 6])
+    true = nd.langevin.Langevin(scale * z, scale * d1, scale**2 * d2, 1 / dt)
+    x = true.simulate(int(n), seed=seed)
+    y = x + rng.choice([0, 0.05, 0.3, 0.7]) * x.std() * rng.normal(size=len(x))
+    y[rng.random(len(y)) < rng.choice([0, 0.2])] = np.nan
+    fit, at = nd.fit_drift_diffusion(y, dt=dt), central(x)
+    pairs = (fit.drift_band, true.drift(at)), (fit.diffusion_band, true.diffusion(at))
+    d1_band, d2_band = (_covers(band(at), truth) for band, truth in pairs)
+    gross = any(_covers(band(at, 0.9999), truth) < 0.9 for band, truth in pairs)
+    figures = {"D1 band": d1_band, "D2 band": d2_band, "gross misses": gross}
+    return figures | {"converged": fit.converged}
 
 
 def _reading(seed):

@@ -52,6 +52,16 @@ def test_a_weakly_shown_diffusion_is_not_flattened_inside_a_narrow_band():
     assert np.mean(covered) > 0.9
 
 
+def test_noise_that_is_only_hinted_at_widens_the_band():
+    covered = []
+    for seed in range(12):
+        fit = nd.fit_drift_diffusion(simulate(OU, 3000, seed, 0.3, 0.2)[1], dt=0.3)
+        lower, upper = fit.diffusion_band(0.0)
+        covered += [lower < 0.5 < upper] * (fit.model.noise_std == 0)
+    assert len(covered) >= 6
+    assert np.mean(covered) >= 0.5
+
+
 @pytest.mark.parametrize(("method", "noise"), [("auto", 0.0), ("auto", 0.2), ("kernel", 0.0)])
 def test_bands_cover_and_the_checks_keep_their_level(method, noise):
     covered, alarms = [], []

@@ -193,7 +193,11 @@ class _Problem:
         noise = covariance[-1] @ (at.gradient + at.information @ at.theta)
         error = math.sqrt(covariance[-1, -1])
         noisy = bool(noise > NOISE_Z * error)
-        drift, diffusion = (self._posterior(at, block, noisy) for block in (_DRIFT, _DIFFUSION))
+        doubt = 0.0 if noisy else min(max(noise / error - 1, 0.0), 1.0)
+        drift, diffusion = (
+            self._doubted(at, block, doubt) if doubt else self._posterior(at, block, noisy)
+            for block in (_DRIFT, _DIFFUSION)
+        )
         basis = self._basis(self.z)
         d1, d1_root = prior.curve(basis[:, _DRIFT] * (self.rate * scale / tau), drift)
         log, log_root = prior.curve(basis[:, _DIFFUSION], diffusion)
@@ -225,6 +229,12 @@ class _Problem:
         information = at.information[block, block] - gain @ cross.T
         family = self.families[block == _DIFFUSION]
         return prior.average(family, information, pull[block] - gain @ pull[others])
+
+    def _doubted(self, at: _Point, block: slice, doubt: float) -> Posterior:
+        """The posterior without noise, widened towards that with the noise which is hinted at."""
+        clean, noisy = (self._posterior(at, block, each) for each in (False, True))
+        shift = noisy.mean - clean.mean
+        return clean._replace(covariance=clean.covariance + doubt * np.outer(shift, shift))
 
     def _basis(self, z: Array) -> Array:
         return np.column_stack([*(family.basis(z) for family in self.families), 0 * z])
