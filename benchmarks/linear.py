@@ -208,6 +208,20 @@ def _order_two(samples, snr=SNR, missing=0.0, method="ml"):
     return trial
 
 
+def _forecasts(seed):
+    y = oscillator(15, 30).simulate(1020, seed=seed)
+    fit = nd.fit_state_space(y[:1000])
+    ahead = fit.model.forecast(y[:1000], 20)
+    covered = (ahead.lower < y[1000:]) & (y[1000:] < ahead.upper)
+    feature = fit.check_feature(lambda run: np.mean(np.diff(run) ** 3), simulations=39, seed=seed)
+    return {
+        "1 step covered": covered[0],
+        "20 steps covered": covered[-1],
+        "normality rejected": fit.diagnostics["normality_p"] < 0.05,
+        "feature rejected": feature.p <= 0.05,
+    }
+
+
 def _table_one(seed):
     y = oscillator().simulate(SAMPLES, seed=seed)
     modes = nd.fit_ar(y, 2).modes
@@ -263,22 +277,27 @@ def _sinusoid(noise):
     return trial
 
 
-def random_system(rng, channels=1):
+def random_system(rng, channels):
     """Up to three oscillators and two relaxators of any strength, in weak or strong noise."""
     parts = []
     for period in np.exp(rng.uniform(np.log(2.3), np.log(80), rng.integers(1, 4))):
         parts.append(oscillator(period, period * np.exp(rng.uniform(0, 3))))
     for pole in np.exp(-1 / np.exp(rng.uniform(0, 5, rng.integers(3)))):
         parts.append(nd.StateSpace([[pole]], [[1 - pole**2]], [1], 0))
-    C = np.hstack([np.outer(rng.uniform(0.3, 1, channels), part.C) for part in parts])
+    C = np.hstack(
+        [
+            np.outer(rng.uniform(0.3, 1, channels) * rng.choice([-1, 1], channels), part.C)
+            for part in parts
+        ]
+    )
     A, Q = (block_diag(*(getattr(part, name) for part in parts)) for name in "AQ")
     return nd.StateSpace(A, Q, C, rng.choice([0.01, 0.3, 1]) ** 2)
 
 
-def _optimum(seed):
+def _optimum(seed, channels=1):
     """A maximum of the likelihood can't lie below the truth."""
     rng = np.random.default_rng(seed)
-    truth = random_system(rng)
+    truth = random_system(rng, channels)
     y = truth.simulate(int(rng.integers(1000, 6000)), seed=seed)
     y[rng.random(len(y)) < rng.choice([0, 0, 0.15])] = np.nan
     fit = nd.fit_state_space(y, truth.order)
@@ -302,6 +321,10 @@ def studies():
         yield Study(f"order 2, {case}", trial, _MODE | {"converged": (0.99, 1)})
     expect = {"at least the truth's likelihood": (0.98, 1), "converged": usual}
     yield Study("random systems of order 2 to 8", _optimum, expect)
+    yield Study("the same in two channels", lambda seed: _optimum(seed, 2), expect, 100)
+    expect = {"1 step covered": COVERS, "20 steps covered": COVERS}
+    expect |= dict.fromkeys(["normality rejected", "feature rejected"], (0, 0.09))
+    yield Study("forecasts and checks, 1,000 samples", _forecasts, expect, 400)
     yield Study("Table 1 and eq. 19", _table_one, {"AR(2) gives two relaxators": usual})
     yield Study("an oscillation in white noise", _white, {"state space": rare, "sinusoids": rare})
     yield Study("three channels with a gap in one", _sensor, _MODE)

@@ -9,7 +9,15 @@ from hypothesis import strategies as st
 from scipy import linalg, optimize
 
 import noisydyn as nd
-from benchmarks.linear import PERIOD, RELAXATION, SAMPLES, is_right, oscillator, two_oscillators
+from benchmarks.linear import (
+    PERIOD,
+    RELAXATION,
+    SAMPLES,
+    is_right,
+    oscillator,
+    random_system,
+    two_oscillators,
+)
 from benchmarks.oscillators import oscillator as ringing
 
 LOADINGS = np.array([[1, 0, 0.2, 0], [0.5, 0, -0.8, 0], [0, 0, 0.3, 0]])
@@ -274,3 +282,15 @@ def test_two_relaxators_beside_an_oscillator_reach_the_truth_s_likelihood():
     for seed in range(20):
         y = truth.simulate(3000, seed=seed)
         assert nd.fit_state_space(y, 4).log_likelihood > truth.log_likelihood(y)
+
+
+def test_a_quiet_oscillator_s_flank_is_not_taken_for_a_filter():
+    rhythm = oscillator(10, 30)
+    y = nd.StateSpace(rhythm.A, rhythm.Q, [[1, 0], [0.3, 0.5]], 1e-4).simulate(3000)
+    assert len(nd.fit_state_space(y, 2).signal) == len(y)
+
+
+def test_noise_that_a_lower_order_squeezed_out_comes_back():
+    truth = random_system(rng := np.random.default_rng(44), 2)
+    y = truth.simulate(int(rng.integers(1000, 6000)), seed=44)
+    assert nd.fit_state_space(y, truth.order).log_likelihood > truth.log_likelihood(y)

@@ -170,7 +170,17 @@ def _inserted(point: Point, at: int, rows: Array, bump: Bump | None = None) -> P
         noise = layout.floor * np.expm1(rest[: layout.channels])
         left = np.maximum(noise - np.abs(bump.amplitude) ** 2, 0.01 * noise)
         rest[: layout.channels] = layout.variance_parameter(left)
+    if bump is not None and layout.channels > 1:
+        _revive_noise(layout, rest)
     return _assembled(layout, np.concatenate([table[:at], rows, table[at:]]), rest)
+
+
+def _revive_noise(layout: Layout, rest: Array) -> None:
+    """A noise that a lower order has squeezed out could not return: its loadings have drifted."""
+    levels, sources = rest[: layout.channels], np.tril_indices(layout.channels, -1)[1]
+    faded = levels < layout.variance_parameter(layout.floor / 4)
+    levels[faded] = layout.variance_parameter(layout.floor / 2)
+    rest[layout.channels :][: len(sources)][faded[sources]] = 0
 
 
 def _assembled(layout: Layout, table: Array, rest: Array) -> Point:

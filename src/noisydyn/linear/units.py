@@ -12,7 +12,7 @@ from noisydyn.linear.sections import Layout
 from noisydyn.stats.spectra import welch
 
 _MOST_CHANNELS = 16
-_STEEP = 500  # the fall of a spectrum over two octaves; an oscillator's is at most 256
+_STEEP = 500  # the fall of a spectrum over two octaves; an oscillator's flank stays below 400
 
 
 class Units(NamedTuple):
@@ -92,13 +92,14 @@ def thinned(signals: list[Signal]) -> tuple[list[Signal], tuple[str, ...]]:
         return signals, ()
     spectra = [welch(column) for column in (columns / np.nanmax(np.abs(columns))).T]
     frequencies, density = spectra[0][0], np.sum([each for _, each in spectra], axis=0)
-    low, high = (np.median(density[np.abs(frequencies / f - 1) < 0.15]) for f in (0.1, 0.4))
+    # Two lower frequencies, since one may lie on a peak.
+    *low, high = (np.median(density[np.abs(frequencies - f) < 0.015]) for f in (0.025, 0.1, 0.4))
     # The spectrum of the differences, in which a trend counts for little.
     power = np.cumsum(density * frequencies**2)
     step = min(
         int(0.5 / frequencies[np.searchsorted(power, 0.95 * power[-1])]), len(columns) // 256
     )
-    if low <= _STEEP * high or step < 2:
+    if min(low) <= _STEEP * high or step < 2:
         return signals, ()
     kept = [signal[::step] for signal in signals]
     return kept, (
