@@ -155,6 +155,16 @@ def test_generated_slopes_match_differences(function):
     assert out == pytest.approx([at(0.7, 0.9), by_x / 2e-6, by_k / 2e-6], rel=1e-7)
 
 
+def test_deeply_nested_functions_are_differentiated_at_once():
+    """SymPy's own would reason about this for minutes."""
+    system = nd.System(f"x' = min(log({'tanh(' * 20}x{')' * 20}), x)")
+    code, out = {"math": math}, np.zeros(2)
+    exec(codegen.source(system, "rates", slopes=True), code)
+    code["kernel"](0.0, [0.5, 1.0], [], out)
+    below, at, above = (trees.evaluate(system.rates[0], {"x": 0.5 + h}) for h in (-1e-6, 0, 1e-6))
+    assert out == pytest.approx([at, (above - below) / 2e-6], rel=1e-6)
+
+
 def test_a_system_survives_pickle_and_save(tmp_path):
     system = nd.System("x' = u - k*x", observe={"y": "2*x"}, process_noise={"x": 0.5}, inputs="u")
     system.save(tmp_path / "system.json")

@@ -10,7 +10,21 @@ from noisydyn.equations import trees
 from noisydyn.equations.trees import Tree
 
 _WHOLE = 16  # whole exponents up to this become products
-_BUILD: dict[str, Any] = {name: getattr(sympy, name) for name in trees.UNARY if name != "abs"} | {
+# The derivative of each plain function, given its value f at x.
+_SLOPES: dict[str, Any] = {
+    "exp": lambda f, x: f,
+    "log": lambda f, x: 1 / x,
+    "sin": lambda f, x: _BUILD["cos"](x),
+    "cos": lambda f, x: -_BUILD["sin"](x),
+    "tan": lambda f, x: 1 + f**2,
+    "asin": lambda f, x: power(1 - x**2, -sympy.S.Half),
+    "acos": lambda f, x: -power(1 - x**2, -sympy.S.Half),
+    "atan": lambda f, x: 1 / (1 + x**2),
+    "sinh": lambda f, x: _BUILD["cosh"](x),
+    "cosh": lambda f, x: _BUILD["sinh"](x),
+    "tanh": lambda f, x: 1 - f**2,
+}
+_BUILD: dict[str, Any] = {
     "add": sympy.Add,
     "mul": sympy.Mul,
     "neg": lambda value: -value,
@@ -25,9 +39,19 @@ _BUILD: dict[str, Any] = {name: getattr(sympy, name) for name in trees.UNARY if 
 
 
 class _Own(sympy.Function):
-    """SymPy's own Heaviside, Abs and Max reason about complex values, slowly, and refuse some."""
+    """SymPy's own functions reason about complex values, in time exponential in their nesting."""
 
     is_number = False  # so that it is printed, never evaluated
+
+
+class _Plain(_Own):
+    """A function of ``math``, by its name."""
+
+    def fdiff(self, argindex: int = 1) -> Any:
+        return _SLOPES[type(self).__name__](self, self.args[0])
+
+
+_BUILD |= {name: type(name, (_Plain,), {}) for name in _SLOPES}
 
 
 class step(_Own):
@@ -59,7 +83,7 @@ class power(_Own):
         base, exponent = self.args
         if argindex == 1:
             return exponent * power(base, exponent - 1)
-        return self * sympy.log(larger(base, sympy.Float(1e-300)))
+        return self * _BUILD["log"](larger(base, sympy.Float(1e-300)))
 
 
 def symbol(name: str) -> Any:
