@@ -23,6 +23,7 @@ Tick = Callable[[], None]
 
 _HEAD = 1500  # samples on which starts are compared
 _CLIMBS, _ATTEMPTS = 3, 4
+_LONG, _PART = 40_000, 5  # beyond so many samples, the first fifth is climbed before the whole
 _SHORT = 300  # samples on which a start's sub-step and noise are tuned
 _ITERATIONS, _FIRST_ITERATIONS = 200, 40  # of a climb, and of one that only compares starts
 _FINEST = 256  # sub-steps at a start
@@ -50,6 +51,10 @@ def search(
     """The best optimum from the starts and from around them. The first start has precedence."""
     head = samples.head(_HEAD)
     model = _with_visited_start(_explore(free, starts, head, rng, tick).model, head)
+    if len(samples.y) > _LONG:  # a nearer start saves passes over the whole record
+        part = samples.head(len(samples.y) // _PART)
+        nearer = _climb(free, model, part, _FIRST_ITERATIONS, tick).model
+        model = max(model, nearer, key=lambda each: _value(each, samples))
     if starts[0].substeps is not None:
         return _climb(free, model, samples, _ITERATIONS, tick)
     substeps, _ = likelihood.choose_substeps(model, samples)
