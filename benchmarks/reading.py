@@ -19,10 +19,11 @@ FINE = 20  # simulated steps per sample, so that a sample can be taken off the g
 def write_csv(rows, jitter=0.0, dated=False):
     rng, path = np.random.default_rng(0), Path(FOLDER.name) / "table.csv"
     times = (np.arange(rows) + rng.uniform(0, jitter, rows)) / FS
-    if dated:
-        times = np.datetime64("2024-01-31T10:00") + np.rint(1000 * times).astype("m8[ms]")
     table = pd.DataFrame({"time": times, **{axis: rng.normal(size=rows) for axis in "xyz"}})
-    table[rng.random(rows) >= 0.02 * bool(jitter)].round(6).to_csv(path, index=False)
+    table = table[rng.random(rows) >= 0.02 * bool(jitter)].round(6)
+    if dated:
+        table["time"] = pd.to_datetime(np.rint(1000 * table["time"]) + 1.7e12, unit="ms")
+    table.to_csv(path, index=False)
     return path
 
 

@@ -57,7 +57,8 @@ def test_noise_that_is_only_hinted_at_widens_the_band():
     for seed in range(12):
         fit = nd.fit_drift_diffusion(simulate(OU, 3000, seed, 0.3, 0.2)[1], dt=0.3)
         lower, upper = fit.diffusion_band(0.0)
-        covered += [lower < 0.5 < upper] * (fit.model.noise_std == 0)
+        if not fit.model.noise_std:
+            covered.append(lower < 0.5 < upper)
     assert len(covered) >= 6
     assert np.mean(covered) >= 0.5
 

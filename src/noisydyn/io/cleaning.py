@@ -60,7 +60,7 @@ def clean(signal: Signal) -> Signal:
         return signal
     values = signal.values.copy()
     seen, flat = ~np.isnan(values), np.zeros(len(values), bool)
-    flat[seen] = _flat(values[seen])
+    flat[seen] = _flat(without_gaps(values))
     railed = flat & ((values == low) | (values == high))
     clipped = _clipped(np.where(flat & ~railed, np.nan, values), flat)
     flat &= ~clipped

@@ -39,8 +39,7 @@ def mend_pops(values: Array, stuck: Mask, fs: float | None) -> int:
     ``stuck`` marks flat and clipped samples, and ``fs`` is in Hz where time is in seconds.
     """
     widest = _ORDER + max(12, round(_BRIEF * (fs or 0)))
-    changes = (np.abs(values[lag:] - values[:-lag])[~stuck[lag:]] for lag in _LAGS)
-    spread = max(_quantiles(change, [_ONE_SIGMA])[0] for change in changes) / np.sqrt(2)
+    spread = max(_usual_change(values, lag, stuck) for lag in _LAGS) / np.sqrt(2)
     events = [e for e in _events(values, stuck, widest) if _matters(values, e, widest, spread)]
     if _recur(events, len(values) / (400 if fs is None else np.clip(2.5 * fs, 100, 5000))):
         return 0
@@ -50,7 +49,7 @@ def mend_pops(values: Array, stuck: Mask, fs: float | None) -> int:
         for event in events
         if not _is_wave(values, event.first, widest, rise, spread)
     ]
-    return _mend_all(values, sorted(events + _hidden(values, events, spread)), spread)
+    return _mend_all(values, sorted(events + _hidden(values, stuck, events, spread)), spread)
 
 
 def _mend_all(values: Array, events: list[_Event], spread: float) -> int:
@@ -96,7 +95,7 @@ def _events(values: Array, stuck: Mask, widest: int) -> list[_Event]:
     return sorted(events)
 
 
-def _hidden(values: Array, known: list[_Event], spread: float) -> list[_Event]:
+def _hidden(values: Array, stuck: Mask, known: list[_Event], spread: float) -> list[_Event]:
     """Jumps across a gap, far larger than the signal makes in that time."""
     edges = np.flatnonzero(np.diff(np.isnan(values)))[int(np.isnan(values[0])) :]
     lefts, rights = edges[: len(edges) - len(edges) % 2 : 2], edges[1::2] + 1
@@ -106,11 +105,10 @@ def _hidden(values: Array, known: list[_Event], spread: float) -> list[_Event]:
         left, right = lefts[at], rights[at]
         seen = any(e.first - _ORDER <= right and left <= e.stop + _ORDER for e in known)
         decaying = np.ptp(_before(values, left + 1)[-_ORDER:]) > jumps[at] / 2
-        if jumps[at] > _SIGMAS * spread and not seen and not decaying:
-            stride = len(values) // 100_000 + 1
-            changes = np.abs(values[right - left :: stride] - values[: left - right : stride])
-            if jumps[at] > _SIGMAS * _quantiles(changes, [_ONE_SIGMA])[0]:
-                found.append(_Event(left + 1, right + 1, brief=True))
+        if jumps[at] <= _SIGMAS * spread or seen or decaying:
+            continue
+        if jumps[at] > _SIGMAS * _usual_change(values, right - left, stuck):
+            found.append(_Event(left + 1, right + 1, brief=True))
     return found
 
 
@@ -149,8 +147,20 @@ def _bound(sizes: Array, echo: np.ndarray = _ECHO) -> float:
     return max(_SIGMAS * sigma, upper * growth ** np.log10(share * len(sizes) / _FALSE_ALARMS))
 
 
+def _usual_change(values: Array, lag: int, stuck: Mask) -> float:
+    """The spread of the changes over ``lag`` samples."""
+    stride = _stride(len(values))
+    changes = np.abs(values[lag::stride] - values[:-lag:stride])[~stuck[lag::stride]]
+    return float(_quantiles(changes, [_ONE_SIGMA])[0])
+
+
+def _stride(count: int) -> int:
+    """An odd step that leaves at most 100,000 of so many samples."""
+    return count // 100_000 * 2 + 1
+
+
 def _quantiles(sizes: Array, shares: list[float]) -> Array:
-    sample = np.sort(without_gaps(sizes[:: len(sizes) // 100_000 * 2 + 1]))
+    sample = np.sort(without_gaps(sizes[:: _stride(len(sizes))]))
     if len(sample) < 50:
         return np.full(len(shares), np.nan)
     return sample[(np.array(shares) * (len(sample) - 1)).astype(int)]
