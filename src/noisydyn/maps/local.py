@@ -14,7 +14,8 @@ from noisydyn.maps.model import Map, numbers
 from noisydyn.maps.record import Record
 from noisydyn.maps.regression import EXACT
 
-MOST_NEIGHBOURS = 2000
+MOST_NEIGHBOURS, _USUAL_NEIGHBOURS = 2000, 256  # the limit, and how far the search goes by itself
+_SIZE_ROWS, _ORDER_ROWS = 500, 4000  # the rows that choose the neighbours' number, and the order
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -95,16 +96,16 @@ def local_linear(record: Record, order: int, size: int, **common: Any) -> LocalL
 
 def best_size(record: Record, order: int) -> int:
     """The number of neighbours with the least leave-one-out error."""
-    sizes, most = [2 * order + 2], min(len(record.rows) - 1, 256)
+    sizes, most = [2 * order + 2], min(len(record.rows) - 1, _USUAL_NEIGHBOURS)
     while 2 * sizes[-1] <= most:
         sizes.append(2 * sizes[-1])
-    sample = record.thinned(500)
+    sample = record.thinned(_SIZE_ROWS)
     return min(sizes, key=lambda size: float(np.mean(left_out(record, sample, order, size) ** 2)))
 
 
 def cross_validate(record: Record, order: int, size: int | None, scale: float) -> OrderScore:
     """An order's row of the table, from leave-one-out errors."""
-    scored = record._replace(rows=record.rows[:4000])
+    scored = record._replace(rows=record.rows[:_ORDER_ROWS])
     errors = left_out(record, scored, order, size or best_size(record, order))
     return order_score(scored, order, errors, max(np.mean(errors**2), EXACT), order + 1, scale)
 

@@ -19,7 +19,8 @@ from noisydyn.stats.spectra import welch
 
 _LONGEST_RUN, _LONGEST_FORECAST = 10**8, 10_000
 _NO_LIMITS = np.array([-np.inf, np.inf])
-_BURN_IN, _PATHS, _BLOCK = 500, 2000, 2**14
+_BURN_IN, _BLOCK = 500, 2**14  # steps of a free run: those left out, and those between checks
+_PATHS = 2000  # of a forecast
 _ESCAPE = 1e4  # a run this many times further out than the data has diverged
 
 

@@ -4,7 +4,7 @@ import math
 from abc import abstractmethod
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -21,7 +21,11 @@ from noisydyn.maps.regression import Estimate, forward, regress
 
 MOST_UNITS = 200
 _KINDS = {"rbf": RBF, "sigmoid": SIGMOID}
-_SAMPLE = 3000  # the rows on which units are placed
+_SAMPLE, _POOL = 3000, 100  # the rows on which units are placed, and the places that are tried
+_ROWS_A_PARAMETER = 10  # limits the units that are added unasked
+_BROAD, _NARROW = 4.0, 1.0  # the two breadths of units, in standard deviations
+_WIDTHS = np.array([0.35, 0.7, 1.4])  # of radial functions, in breadths
+_FORCED = -1e9  # a penalty at which every term is taken
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -66,6 +70,7 @@ class NetworkMap(ParametricMap):
 class Network(Basis):
     """The units' shapes come from least squares, and stay fixed in a noise-aware fit."""
 
+    usual: ClassVar[int]  # the most units that are added unasked
     slices = False  # the fixed shapes cost more accuracy than one Gaussian does
     excerpt = 8000  # their filter is the costliest, and their units come from fewer rows anyway
 
@@ -84,7 +89,7 @@ class Network(Basis):
 
     def ladder(self, order: int) -> list[Estimate]:
         # Narrow units follow the kinks that noise puts in a regression, so broad ones come first.
-        broad, narrow = (self._fitted(order, breadth) for breadth in (4.0, 1.0))
+        broad, narrow = (self._fitted(order, breadth) for breadth in (_BROAD, _NARROW))
         return [broad, narrow] if self.cost(narrow) < self.cost(broad) else [broad]
 
     def _fitted(self, order: int, breadth: float) -> Estimate:
@@ -111,25 +116,25 @@ class Network(Basis):
         values[0] += mean
         return {names[k]: (values[k], errors[k]) for k in range(size) if kept[k] or k == 0}
 
-    def _most(self, usual: int, count: int, each: int) -> int:
-        return self.size or min(usual, count // (10 * each))
+    def _most(self, count: int, each: int) -> int:
+        return self.size or min(self.usual, count // (_ROWS_A_PARAMETER * each))
 
 
 class RadialFunctions(Network):
     """Gaussians of several widths around points of the data, picked by forward selection."""
 
-    name = "rbf"
+    name, usual = "rbf", 30
 
     def _place(
         self, past: Array, targets: Array, breadth: float, rng: np.random.Generator
     ) -> tuple[Array, int]:
-        (order, count), widths = past.shape, breadth * np.array([0.35, 0.7, 1.4])
-        centres = past.T[rng.choice(count, min(count, max(100, self.size or 0)), replace=False)]
+        (order, count), widths = past.shape, breadth * _WIDTHS
+        centres = past.T[rng.choice(count, min(count, max(_POOL, self.size or 0)), replace=False)]
         pool = np.vstack(
             [np.c_[centres, np.full(len(centres), 0.5 / order / w**2)] for w in widths]
         )
-        penalty = -1e9 if self.size else self.penalty(count) + 2 * math.log(len(pool))
-        most = 1 + order + self._most(30, count, 1)
+        penalty = _FORCED if self.size else self.penalty(count) + 2 * math.log(len(pool))
+        most = 1 + order + self._most(count, 1)
         columns = terms(_form(self.name, pool), past)
         picks = forward(columns, targets, count, penalty, list(range(1 + order)), most)[1 + order :]
         return pool[np.array(picks, dtype=int) - 1 - order], len(picks)
@@ -138,26 +143,22 @@ class RadialFunctions(Network):
 class Sigmoids(Network):
     """Each new unit is the best of many random ones. Then all are tuned together."""
 
-    name = "sigmoid"
+    name, usual = "sigmoid", 10
 
     def _place(
         self, past: Array, targets: Array, breadth: float, rng: np.random.Generator
     ) -> tuple[Array, int]:
         order, count = past.shape
-        slopes = (
-            rng.standard_normal((100, order))
-            * rng.uniform(0.3, 2, (100, 1))
-            / breadth
-            / math.sqrt(order)
-        )
-        pool = np.c_[slopes, -(slopes * past.T[rng.choice(count, 100)]).sum(1)]
+        slopes = rng.standard_normal((_POOL, order)) * rng.uniform(0.3, 2, (_POOL, 1))
+        slopes = slopes / breadth / math.sqrt(order)
+        pool = np.c_[slopes, -(slopes * past.T[rng.choice(count, _POOL)]).sum(1)]
         price = (order + 2) * self.penalty(count)
         units = pool[:0]
         tried = [(_misfit(units, past, targets)[0], units)]
-        for size in range(1, 1 + self._most(10, count, order + 2)):
+        for size in range(1, 1 + self._most(count, order + 2)):
             both, known = np.vstack([units, pool]), list(range(order + size))
             picks = forward(
-                terms(_form(self.name, both), past), targets, count, -1e9, known, len(known) + 1
+                terms(_form(self.name, both), past), targets, count, _FORCED, known, len(known) + 1
             )
             if len(picks) == len(known):
                 break

@@ -21,6 +21,7 @@ from noisydyn.maps.regression import Estimate, forward, prune, regress, solve, t
 
 HIGHEST_DEGREE = 12
 _USUAL_DEGREE, _MOST_CANDIDATES = 4, 500  # how far the search goes by itself
+_NEAR = 10  # standard deviations
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -244,7 +245,7 @@ def orthogonal_terms(record: Record, order: int, degree: int) -> dict[str, tuple
 
 def _near(shift: float) -> bool:
     """Whether zero is close enough to the data for monomials about it to be told apart."""
-    return abs(shift) <= 10
+    return abs(shift) <= _NEAR
 
 
 def _shifted(closed: list[Monomial], weights: Array, shift: float) -> Array:
