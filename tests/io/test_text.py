@@ -285,6 +285,8 @@ def test_a_line_that_may_be_headings_is_not_dropped_in_silence(read_text, line):
         ("Hare   Lynx", "{x} {y}", ["Hare", "Lynx"]),
         ("Time Hare Lynx", "{t} {x} {y}", ["Hare", "Lynx"]),
         ("T Hare Lynx", "{t} {x} {y}", ["Hare", "Lynx"]),
+        ("Roll Pitch Yaw", "{x} {y} {x}", ["Roll", "Pitch", "Yaw"]),
+        ("Roll, Pitch, Yaw", "{x},{y},{x}", ["Roll", "Pitch", "Yaw"]),
         ("Hare,Lynx", "{x},{y}", ["Hare", "Lynx"]),
         ("Hare, Lynx", "{x}, {y}", ["Hare", "Lynx"]),
     ],

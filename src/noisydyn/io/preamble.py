@@ -97,9 +97,7 @@ def headings_of(
         elif not key:
             candidates.append(cells)
             undivided = width == 1 or is_running_text(line, data[0], separator)
-            if not (
-                undivided and is_title(" ".join(cells)[:_LONGEST], sentence=width > 1 or set_apart)
-            ):
+            if not (undivided and is_title(" ".join(cells)[:_LONGEST], width, set_apart)):
                 untitled.append(cells)
     if not names:
         names, below = _header(untitled, valued, width)

@@ -30,16 +30,18 @@ def is_running_text(line: str, data: str, separator: str) -> bool:
     return separator == "," and ", " not in data and not re.search(r',\S|"', line)
 
 
-def is_title(text: str, *, sentence: bool) -> bool:
+def is_title(text: str, columns: int, set_apart: bool) -> bool:
     """Whether a phrase is written as a title or a person's name is, with no sign of a heading.
 
-    ``sentence`` says that a capital followed by lower-case words is a sign of a title too.
+    Above several columns, or ``set_apart`` by an empty line, a sentence is a title too.
     """
     words = re.findall(r"[^\W_]+", text)
     if len(words) < 2 or not words[0][0].isupper() or _has_heading(text, words[0]):
         return False
-    if _TITLE_WORD.search(text) or (sentence and _SENTENCE.match(text)):
+    if _TITLE_WORD.search(text) or ((columns > 1 or set_apart) and _SENTENCE.match(text)):
         return True
+    if len(words) == columns > 2 and all(word.istitle() for word in words):  # Roll Pitch Yaw
+        return False
     unknown = [word if word.isalpha() and not _MEASURED.fullmatch(word) else "" for word in words]
     return any(_is_name(first, second) for first, second in pairwise(unknown))
 
