@@ -87,7 +87,7 @@ def loads():
     yield Load("batch, files of 6,000 samples", batched, (6 * 10**4, 6 * 10**5, 6 * 10**6))
 
 
-def false_alarm(case, make, fit, seeds=100, **options):
+def false_alarm(case, make, fit, seeds=200, **options):
     """The test uses windows that don't overlap, so a shorter step would give the same."""
 
     def trial(seed):
@@ -107,7 +107,7 @@ def step(after, seconds):
         return {"within a window": (misses <= 10).any(), "another": (misses > 10).any()}
 
     expect = {"within a window": (0.95, 1), "another": (0, 0.05)}
-    return Study(f"step from 5 to {after} Hz in {seconds} s", trial, expect, 100)
+    return Study(f"step from 5 to {after} Hz in {seconds} s", trial, expect)
 
 
 def studies():
