@@ -2,12 +2,14 @@
 
 import json
 import os
+import pickle
 import shutil
 import signal
 import subprocess
 import sys
 from pathlib import Path
 
+import numba
 import pytest
 
 import noisydyn as nd
@@ -34,6 +36,17 @@ def test_two_first_runs_may_compile_at_once(tmp_path):
     assert all(out.endswith(" 0.46 0.3679\n") for out, _ in [*first, later])
     assert any("compiling" in said for _, said in first)
     assert later[1] == ""
+
+
+def test_an_earlier_version_s_cache_is_replaced(tmp_path):
+    script = "import noisydyn as nd; print(round(nd.fit_ar(nd.example(), 1).params['a1'], 2))"
+    start(script, NUMBA_CACHE_DIR=str(tmp_path)).communicate()
+    indexes = list(tmp_path.rglob("*.nbi"))
+    for index in indexes:  # Numba's version, and then a pickle of a class that no longer exists
+        index.write_bytes(pickle.dumps(numba.__version__) + b"cnoisydyn.gone\nLanes\n.")
+    assert indexes
+    assert start(script, NUMBA_CACHE_DIR=str(tmp_path)).communicate()[0] == "0.46\n"
+    assert b"gone" not in indexes[0].read_bytes()
 
 
 def test_it_runs_where_nothing_can_be_cached(tmp_path):

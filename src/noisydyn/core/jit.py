@@ -36,7 +36,7 @@ def jit(function: Callable[..., Any] | None = None, /, signature: Any = None, **
 
 
 class _SafeCache(caching.FunctionCache):
-    """Numba's cache, made to survive a full disk and two processes that compile at once.
+    """Numba's cache, made to survive a full disk, an upgrade, and two processes that compile at once.
 
     Numba numbers its files 1, 2, …, so its index could come to name another process's file, or a
     stale one, and the wrong code would run. Names that are never reused rule that out.
@@ -46,6 +46,14 @@ class _SafeCache(caching.FunctionCache):
         super().__init__(function)
         numbered = self._cache_file._data_name
         self._cache_file._data_name = lambda _: numbered(secrets.randbits(48))
+
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        try:
+            return super().load_overload(signature, context)
+        except Exception:  # it is damaged, or an earlier version's that names what is gone
+            with suppress(OSError):
+                self.flush()
+            return None
 
     def save_overload(self, signature: Any, compiled: Any) -> None:
         with suppress(OSError):

@@ -13,7 +13,7 @@ import numpy as np
 from noisydyn.core.jit import jit
 from noisydyn.core.types import Array
 from noisydyn.filters.kalman import BLOCK
-from noisydyn.filters.kalman_lanes import WIDTH, lane, load, spread, store
+from noisydyn.filters.lanes import WIDTH, lane, load, spread, store
 
 
 class Systems(NamedTuple):

@@ -8,7 +8,7 @@ import numpy as np
 
 from noisydyn.core.gaussian import log_density, square_root
 from noisydyn.core.types import Array
-from noisydyn.filters.kalman_lanes import WIDTH
+from noisydyn.filters.lanes import WIDTH
 from noisydyn.maps import kernels
 from noisydyn.maps.kernels import Form, aligned
 from noisydyn.maps.mixture import Cuts, Mixture, mixture_bank

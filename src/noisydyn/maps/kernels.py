@@ -13,8 +13,7 @@ import numpy as np
 from noisydyn.core.jit import jit
 from noisydyn.core.types import Array
 from noisydyn.filters.gaussian import OBSERVE, TRANSITION
-from noisydyn.filters.kalman_lanes import WIDTH, load, spread, store
-from noisydyn.maps.lanes import clip, sqrt
+from noisydyn.filters.lanes import WIDTH, clip, load, spread, sqrt, store
 
 POLYNOMIAL, RBF, SIGMOID, EXPAR = range(4)
 LONGEST_GAP = 2  # missing steps that the filter bridges; after more it starts afresh

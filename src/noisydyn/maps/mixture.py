@@ -13,9 +13,8 @@ import numpy as np
 
 from noisydyn.core.jit import jit
 from noisydyn.core.types import Array
-from noisydyn.filters.kalman_lanes import load, spread, store
+from noisydyn.filters.lanes import clip, load, spread, sqrt, store
 from noisydyn.maps.kernels import CARRIED, FADED, SLOPES, Form, aligned, decay, transform
-from noisydyn.maps.lanes import clip, sqrt
 
 _SPAN = 7.2  # of all slices together, in the state's standard deviations
 _SOFTNESS = 0.375  # of a cut, in slices. Sharper ones make the likelihood rough

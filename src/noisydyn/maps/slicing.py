@@ -7,7 +7,7 @@ import numpy as np
 
 from noisydyn.core.gaussian import Z95
 from noisydyn.core.types import Array
-from noisydyn.filters.kalman_lanes import WIDTH
+from noisydyn.filters.lanes import WIDTH
 from noisydyn.fitting.quadratic import bounded_step
 from noisydyn.maps.filtering import SINGLE, Slicing
 from noisydyn.maps.likelihood import FINE, Likelihood, refit

@@ -75,6 +75,30 @@ def spread(typing: Any, value: Any) -> Any:
     return _LANES(types.float64), lambda _, builder, __, arguments: _spread(builder, arguments[0])
 
 
+@intrinsic
+def sqrt(typing: Any, value: Any) -> Any:
+    """Each lane's square root."""
+
+    def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        kind, name = ir.FunctionType(_VECTOR, [_VECTOR]), f"llvm.sqrt.v{WIDTH}f64"
+        return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), arguments)
+
+    return value(value), build
+
+
+@intrinsic
+def clip(typing: Any, value: Any, low: Any, high: Any) -> Any:
+    """Each lane between its limits, which are lanes too. NaN stays NaN."""
+
+    def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        result = arguments[0]
+        for beyond, limit in zip("<>", arguments[1:], strict=True):
+            result = builder.select(builder.fcmp_ordered(beyond, result, limit), limit, result)
+        return result
+
+    return value(value, value, value), build
+
+
 def _arithmetic(typing: Any) -> Any:
     return lambda left, right: _LANES if left == _LANES and right in _OPERANDS else None
 
