@@ -165,6 +165,14 @@ def test_deeply_nested_functions_are_differentiated_at_once():
     assert out == pytest.approx([at, (above - below) / 2e-6], rel=1e-6)
 
 
+def test_an_undefined_constant_inside_a_function_is_nan():
+    system = nd.System("x' = max(0/0, x) - max(1, x) + sin(x + 0/0)")
+    code, out = {"math": math}, np.zeros(2)
+    exec(codegen.source(system, "rates", slopes=True), code)
+    code["kernel"](0.0, [0.5, 1.0], [], out)
+    assert np.isnan(out[0])
+
+
 def test_a_system_survives_pickle_and_save(tmp_path):
     system = nd.System("x' = u - k*x", observe={"y": "2*x"}, process_noise={"x": 0.5}, inputs="u")
     system.save(tmp_path / "system.json")

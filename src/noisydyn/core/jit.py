@@ -36,7 +36,7 @@ def jit(function: Callable[..., Any] | None = None, /, signature: Any = None, **
 
 
 class _SafeCache(caching.FunctionCache):
-    """Numba's cache, made to survive a full disk, an upgrade, and two processes that compile at once.
+    """Numba's cache, made to survive a full disk, an upgrade, and two processes compiling at once.
 
     Numba numbers its files 1, 2, …, so its index could come to name another process's file, or a
     stale one, and the wrong code would run. Names that are never reused rule that out.

@@ -10,6 +10,7 @@ from noisydyn.equations import trees
 from noisydyn.equations.trees import Tree
 
 _WHOLE = 16  # whole exponents up to this become products
+_NAN = sympy.Symbol("#nan")  # SymPy can't sort expressions that hold its own
 # The derivative of each plain function, given its value f at x.
 _SLOPES: dict[str, Any] = {
     "exp": lambda f, x: f,
@@ -112,8 +113,9 @@ def assignments(
     ``names`` gives the code for each symbol, so that no name of the user's reaches the source.
     """
     spare = (sympy.Symbol(f"#{index}") for index in range(10**9))
-    shared, reduced = sympy.cse(list(expressions), symbols=spare, order="none")
-    code = dict(names) | {each: f"{prefix}{index}" for index, (each, _) in enumerate(shared)}
+    defined = [each.xreplace({sympy.nan: _NAN}) for each in expressions]
+    shared, reduced = sympy.cse(defined, symbols=spare, order="none")
+    code = {**names, _NAN: "math.nan"} | {each: f"{prefix}{index}" for index, (each, _) in enumerate(shared)}
     pairs = [*((code[each], value) for each, value in shared), *zip(targets, reduced, strict=True)]
     return [f"{target} = {source(value, code)}" for target, value in pairs]
 

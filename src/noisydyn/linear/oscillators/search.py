@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from noisydyn.fitting.errors import covariance
 from noisydyn.linear.oscillators import proposals
 from noisydyn.linear.oscillators.mixture import (
     HIGH_PASS,
@@ -134,7 +135,7 @@ def _pruned(data: Ordinates, mixture: Mixture, thorough: bool = False) -> Mixtur
 def _reductions(data: Ordinates, mixture: Mixture, thorough: bool) -> Iterator[Mixture]:
     """Without a component that others could stand in for, or with a relaxator in its place."""
     information = binned(data, mixture, _COARSE).score(mixture)[2]
-    certainty = 1 / np.diag(np.linalg.inv(information + 1e-3 * np.eye(len(information))))[::4]
+    certainty = 1 / covariance(information + 1e-3 * np.eye(len(information))).diagonal()[::4]
     for index in np.argsort(certainty[1:]) + 1:
         kind, (height, decay, frequency, _) = mixture.kinds[index], mixture.rows[index]
         doubt = certainty[index] < (np.log(data.samples) if thorough else 0.5)
