@@ -115,7 +115,8 @@ def assignments(
     spare = (sympy.Symbol(f"#{index}") for index in range(10**9))
     defined = [each.xreplace({sympy.nan: _NAN}) for each in expressions]
     shared, reduced = sympy.cse(defined, symbols=spare, order="none")
-    code = {**names, _NAN: "math.nan"} | {each: f"{prefix}{index}" for index, (each, _) in enumerate(shared)}
+    code = {**names, _NAN: "math.nan"}
+    code |= {each: f"{prefix}{index}" for index, (each, _) in enumerate(shared)}
     pairs = [*((code[each], value) for each, value in shared), *zip(targets, reduced, strict=True)]
     return [f"{target} = {source(value, code)}" for target, value in pairs]
 
