@@ -7,7 +7,7 @@ from noisydyn.filters import gaussian
 from noisydyn.filters.gaussian import EXTENDED, UNSCENTED, gaussian_filter, gaussian_smoother
 
 
-@jit
+@jit(signature=gaussian.TRANSITION)
 def linear_step(points, t, h, params, moved, noise):
     n = len(points)
     for i in range(n):
@@ -18,21 +18,21 @@ def linear_step(points, t, h, params, moved, noise):
     noise[n - 1, n - 1] = h
 
 
-@jit
+@jit(signature=gaussian.OBSERVE)
 def linear_view(points, t, params, seen, noise):
     for m in range(points.shape[1]):
         seen[0, m], seen[1, m] = points[0, m], points[0, m] - 2 * points[-1, m]
     noise[0], noise[1] = 0.3, 0.1
 
 
-@jit
+@jit(signature=gaussian.TRANSITION)
 def square_step(points, t, h, params, moved, noise):
     for m in range(points.shape[1]):
         moved[0, m] = points[0, m] ** 2
     noise[0, 0] = params[0] * points[0, 0]
 
 
-@jit
+@jit(signature=gaussian.OBSERVE)
 def square_view(points, t, params, seen, noise):
     for m in range(points.shape[1]):
         seen[0, m] = points[0, m] ** 2

@@ -16,7 +16,7 @@ KICKS = np.array([0.4, 0.9])
 C = np.array([[1.0, 1.0], [0.0, 1.0]])
 
 
-@jit
+@jit(signature=particle_kernel.ADVANCE)
 def linear(cloud, normals, t, h, params):
     size = cloud.shape[1]
     for p in range(size):
@@ -25,21 +25,21 @@ def linear(cloud, normals, t, h, params):
         cloud[1, p] = v + h * (-x - 0.5 * v) + 0.9 * np.sqrt(h) * normals[size + p]
 
 
-@jit
+@jit(signature=particle_kernel.OBSERVE)
 def mixed(cloud, t, params, seen, noise):
     noise[0], noise[1] = params[0], params[1]
     for p in range(cloud.shape[1]):
         seen[0, p], seen[1, p] = cloud[0, p] + cloud[1, p], cloud[1, p]
 
 
-@jit
+@jit(signature=particle_kernel.ADVANCE)
 def well(cloud, normals, t, h, params):
     for p in range(cloud.shape[1]):
         x = cloud[0, p]
         cloud[0, p] = x + h * (x - x**3) + (0.6 + 0.1 * x) * np.sqrt(h) * normals[p]
 
 
-@jit
+@jit(signature=particle_kernel.OBSERVE)
 def bent(cloud, t, params, seen, noise):
     noise[0] = params[0]
     for p in range(cloud.shape[1]):

@@ -100,7 +100,7 @@ def test_damage_is_refused(read_text, damage, cause):
 def test_one_channel_is_read_without_the_others(tmp_path):
     path = tmp_path / "wide.edf"
     path.write_bytes(edf_bytes(np.tile(X[0], (100, 10)), map(str, range(100))))
-    nd.read(path)
+    nd.read(path)[0]  # what it imports is not measured
     tracemalloc.start()
     signal = nd.read(path)[57]
     peak = tracemalloc.get_traced_memory()[1]
