@@ -1,6 +1,7 @@
 """Print the Markdown tables of the manual's speed and calibration pages."""
 
 import argparse
+import ctypes
 import importlib
 import os
 import pkgutil
@@ -27,15 +28,16 @@ def best_time(call, budget=1.0):
 
 
 def peak_megabytes(call):
-    """How far one call raises the resident memory. Linux only."""
+    """How far one call raises the resident memory. Linux with glibc only."""
 
     def status(field):
         return int(Path("/proc/self/status").read_text().split(field)[1].split()[0]) / 1024
 
+    ctypes.CDLL(None).malloc_trim(0)  # or the call would reuse what earlier ones have freed
     Path("/proc/self/clear_refs").write_text("5")
     before = status("VmRSS:")
     call()
-    return status("VmHWM:") - before
+    return max(status("VmHWM:") - before, 0.0)
 
 
 def duration(seconds):

@@ -127,7 +127,8 @@ class Search:
         points, bump = [], self._bumps(point, at_ends=False)[0]
         if bump.evidence > _PLAIN and point.layout.order > 1:
             points.append(starts.with_pair(starts.without_single(point), bump))
-        if bump.evidence < _HOPELESS and point.layout.by_variance:
+        rival = _HOPELESS if point.layout.order > 1 else _PLAIN  # an oscillator that would win
+        if bump.evidence < rival and point.layout.by_variance:
             points.append(starts.with_single_split(point))
         return points
 
