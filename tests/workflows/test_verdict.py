@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 
 import noisydyn as nd
 from benchmarks import systems
+from benchmarks.oscillators import holes, oscillator
 from benchmarks.verdict import ring_down
 from noisydyn.workflows.verdict import judge
 
@@ -147,3 +148,13 @@ def test_a_ring_down_of_any_length_is_linear_and_deterministic():
         rng = np.random.default_rng(seed)
         kinds.append(nd.analyze(systems.noisy(ring_down(rng, 1500), 0.3, rng)).verdict.kind)
     assert kinds.count("linear_deterministic") >= 18
+
+
+def test_gaps_in_a_steep_trend_are_no_change():
+    alarms = 0
+    for seed in range(60):
+        rng = np.random.default_rng(seed)
+        y = oscillator(10_240, 40, 92, rng) + rng.standard_normal(10_240)
+        y = holes(y + np.linspace(0, 200, len(y)), rng)
+        alarms += not nd.stats.stationarity_test(y).stationary
+    assert alarms <= 3  # the test's level is 2%

@@ -15,13 +15,16 @@ _NEAR, _FAR = 8, 64  # frequency bins: a line's own neighbourhood, and its backg
 _LEVEL = 0.002
 
 
-def without_trend(values: Array) -> Array:
+def without_trend(values: Array, times: np.ndarray | None = None) -> Array:
     """The record less a polynomial, if that holds far more power than slow rhythms do.
 
-    Otherwise the same array comes back.
+    Otherwise the same array comes back. ``times`` place samples whose gaps are closed up.
     """
     valid = ~np.isnan(values)
-    basis = np.polynomial.legendre.legvander(np.linspace(-1, 1, len(values)), _TREND_DEGREE)
+    times = np.arange(len(values)) if times is None else times
+    basis = np.polynomial.legendre.legvander(
+        np.interp(times, times[[0, -1]], (-1, 1)), _TREND_DEGREE
+    )
     rest = values - basis @ np.linalg.lstsq(basis[valid], values[valid])[0]
     removed = np.nanvar(values) - np.nanvar(rest)
     slow = _power(rest)[_TREND_DEGREE // 2 + 1 : 24].mean() / valid.sum()

@@ -46,11 +46,13 @@ def stationarity_test(y: Data, *, seed: int = 0) -> Stationarity:
     valid = np.flatnonzero(~np.isnan(values))
     count = min(_BLOCKS, len(valid) // _SHORTEST)
     starts = np.arange(count) * len(valid) // count
-    blocks = values[valid[starts[:, None] + np.arange(min(len(valid) // count, _LONGEST))]]
+    places = valid[starts[:, None] + np.arange(min(len(valid) // count, _LONGEST))]
+    blocks = values[places]
     if not np.ptp(blocks):
         return Stationarity(())
     rng = generator(seed)
-    blocks = normal_scores(without_trend(standardize(blocks.ravel())[0])).reshape(blocks.shape)
+    level = without_trend(standardize(blocks.ravel())[0], places.ravel())
+    blocks = normal_scores(level).reshape(blocks.shape)
     figures = _figures(blocks)
     scan = changes.contrasts(figures)
     strength = changes.surprise(scan) + math.log(_LEVEL / (2 * figures.size))

@@ -23,7 +23,7 @@ class Record(NamedTuple):
     """Channels as rows, on one common scale so that directions keep their meaning."""
 
     values: Array  # less their trend, with NaN at gaps
-    filled: Array  # the same with short gaps filled and long ones closed up
+    filled: Array  # if there are gaps: less the mains, with short gaps filled and long ones closed
     valid_pairs: float  # the share of neighbours in ``filled`` that were both measured
     fs: float
     scale: float
@@ -104,7 +104,7 @@ def _across_gaps(
     filled = np.array([_imputed(channel, order, rng) for channel in (values - hum)[:, kept]])
     valid = ~missing[:, kept]
     data = ordinates(filled, float(valid.mean()), hertz, mains)
-    return filled + hum[:, kept], float(np.mean(valid[:, 1:] & valid[:, :-1])), data
+    return filled, float(np.mean(valid[:, 1:] & valid[:, :-1])), data
 
 
 def _worth_keeping(missing: Mask, longest: int) -> Mask:
