@@ -23,6 +23,11 @@ def periodogram(y: Data, fs: float | None = None, *, taper: float = 0.0) -> tupl
     return _mean_periodogram(values[None, :], _rate(y, fs), cosine_taper(len(values), taper))
 
 
+def summed_power(rows: Array, taper: float) -> Array:
+    """The rows' summed periodograms, scaled so that white noise has its variance as its level."""
+    return np.sum([periodogram(row, 2.0, taper=taper)[1] for row in rows], axis=0)
+
+
 def welch(y: Data, fs: float | None = None, *, length: int | None = None) -> tuple[Array, Array]:
     """The mean periodogram of half-overlapping Hann segments: by default an eighth of the record,
     and at most 4,096 samples."""

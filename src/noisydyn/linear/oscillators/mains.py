@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from noisydyn.core.types import Array
-from noisydyn.stats.spectra import periodogram, quick_length
+from noisydyn.stats.spectra import quick_length, summed_power
 
 _BODILY = 30.0  # Hz. A line that folds down below this is hard to tell from a rhythm
 _APART = 2.0  # Hz. Harmonics can fold onto the fundamental, each other, or zero
@@ -43,7 +43,7 @@ def find_mains(
 def mains_across_gaps(values: Array, fs: float) -> tuple[list[Hum], Array]:
     """The lines in rows that have gaps, and their sum in each row."""
     part = values[:, : quick_length(values.shape[1])]
-    power = np.sum([periodogram(row, 2.0, taper=0.2)[1] for row in part], axis=0)
+    power = summed_power(part, 0.2)
     mains, hum = [], np.zeros_like(values)
     for line in find_mains(power, fs, part.shape[1], gaps=True):
         wave = hum_waves(values - hum, [line], fs)

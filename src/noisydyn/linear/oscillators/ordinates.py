@@ -7,7 +7,7 @@ import numpy as np
 
 from noisydyn.core.types import Array, Mask
 from noisydyn.linear.oscillators.mains import Hum, find_mains, find_notches
-from noisydyn.stats.spectra import cosine_taper, periodogram
+from noisydyn.stats.spectra import cosine_taper, summed_power
 
 TAPER = 0.2
 _STOPPED = 2e-4  # a fall over an octave and a half that no oscillator's flank achieves
@@ -40,7 +40,7 @@ def ordinates(
     are lines of mains that have been taken out already.
     """
     samples, taper = values.shape[1], 0.0 if _rings_at_an_end(values) else TAPER
-    power = _power(values, taper)
+    power = summed_power(values, taper)
     power = np.maximum(power, 1e-26 * np.max(power))  # what lies below is rounding
     cycles = np.arange(1.0, len(power) + 1)
     kept = cycles > 1  # the trend took the first value with it
@@ -62,10 +62,6 @@ def ordinates(
     return Ordinates(omega, power[kept], breaks, samples, hertz, taper, worth, *cuts, tuple(mains))
 
 
-def _power(values: Array, taper: float) -> Array:
-    return np.sum([periodogram(channel, 2.0, taper=taper)[1] for channel in values], axis=0)
-
-
 def _rings_at_an_end(values: Array) -> bool:
     """Whether the taper would hide much of the strongest rhythm, as it does of a ring-down.
 
@@ -76,7 +72,7 @@ def _rings_at_an_end(values: Array) -> bool:
     first, middle, last = (np.einsum("ij,ij", part, part) / part.size for part in parts)
     if max(first, last) < 2 * middle:
         return False
-    bare, tapered = _power(values, 0.0), _power(values, TAPER)
+    bare, tapered = summed_power(values, 0.0), summed_power(values, TAPER)
     top = int(np.argmax(bare))
     peak = slice(top - top // 4, top + top // 4 + 1)
     hidden = bare[peak].sum() - tapered[peak].sum()
